@@ -1,0 +1,1 @@
+//! Every `LOCKSTEP_*` variable that the runtime reads, declared once.
