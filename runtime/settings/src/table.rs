@@ -1,0 +1,27 @@
+//! The table. To add a setting, add its help and one line; its type implements [`crate::Value`].
+
+use std::{ffi::OsString, num::NonZeroU32, ops::RangeInclusive, time::Duration};
+
+use crate::Transport;
+
+crate::settings! {
+    /// How ranks on different nodes talk.
+    TRANSPORT: Transport = "auto";
+    /// The network interfaces that ranks may use, by name or as subnets; a leading ^ makes it the list of those
+    /// that they must not use. By default, any that connects.
+    INTERFACES: Vec<String> = "";
+    /// The TCP ports that ranks may listen on. By default, any.
+    PORTS: Option<RangeInclusive<u16>> = "";
+
+    /// The command that reaches another host, with any options of its own.
+    SSH: String = "ssh";
+    /// How long a host may take to answer at launch.
+    LAUNCH_TIMEOUT: Duration = "30";
+    /// How many hosts each host starts and relays for.
+    TREE_WIDTH: NonZeroU32 = "32";
+
+    /// The C compiler that mpicc runs, with any options of its own.
+    CC: OsString = "cc";
+    /// The C++ compiler that mpicxx runs, with any options of its own.
+    CXX: OsString = "c++";
+}
