@@ -1,0 +1,160 @@
+//! Packing to and from the application's memory.
+
+use std::mem::MaybeUninit;
+use std::ptr::{copy, copy_nonoverlapping};
+
+use crate::{Layout, Runs};
+
+/// Bytes that someone has lent us, which need not be contiguous. Positions count packed bytes.
+#[derive(Clone, Debug, Default)]
+pub struct Memory(Layout);
+
+impl Memory {
+    /// Places a layout at an address.
+    ///
+    /// # Safety
+    /// Its bytes must stay valid, and free of data races, until the last use of the result and its
+    /// clones. They must be writable if it is written to.
+    #[inline]
+    pub unsafe fn new(address: *const u8, layout: Layout) -> Self {
+        Self(layout.shifted(address.expose_provenance() as isize))
+    }
+
+    /// # Safety
+    /// As for [`Memory::new`].
+    #[inline]
+    pub unsafe fn of(bytes: *const [u8]) -> Self {
+        Self(Layout::run(bytes.expose_provenance() as isize, bytes.len()))
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.0.size()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The first byte's address, where the memory is one run.
+    #[inline]
+    pub fn as_run(&self) -> Option<*mut u8> {
+        self.0.as_run().map(pointer)
+    }
+
+    /// Packs the bytes from `position` on into `into`.
+    #[inline]
+    pub fn read(&self, position: usize, into: &mut [u8]) {
+        self.transfer::<true>(position, into.as_mut_ptr(), into.len());
+    }
+
+    /// Unpacks `from` over the bytes from `position` on.
+    #[inline]
+    pub fn write(&self, position: usize, from: &[u8]) {
+        self.transfer::<false>(position, from.as_ptr().cast_mut(), from.len());
+    }
+
+    pub fn to_vec(&self) -> Vec<u8> {
+        let mut packed = vec![0; self.len()];
+        self.read(0, &mut packed);
+        packed
+    }
+
+    /// Copies as many bytes as both sides have.
+    #[inline]
+    pub fn copy_from(&self, source: &Self) {
+        let len = self.len().min(source.len());
+        match (self.as_run(), source.as_run()) {
+            (Some(into), _) => source.transfer::<true>(0, into, len),
+            (_, Some(from)) => self.transfer::<false>(0, from, len),
+            _ => self.copy_in_pieces(source, len),
+        }
+    }
+
+    fn copy_in_pieces(&self, source: &Self, len: usize) {
+        const PIECE: usize = 8192;
+        let mut piece = MaybeUninit::<[u8; PIECE]>::uninit();
+        for position in (0..len).step_by(PIECE) {
+            let len = PIECE.min(len - position);
+            source.transfer::<true>(position, piece.as_mut_ptr().cast(), len);
+            self.transfer::<false>(position, piece.as_mut_ptr().cast(), len);
+        }
+    }
+
+    /// `packed` points to `len` valid bytes.
+    #[inline]
+    fn transfer<const PACK: bool>(&self, position: usize, packed: *mut u8, len: usize) {
+        assert!(position + len <= self.len());
+        let Some(start) = self.as_run() else { return self.transfer_runs::<PACK>(position, packed, len) };
+        let (from, into) = direct::<PACK>(start.wrapping_add(position), packed);
+        // SAFETY: both sides hold `len` bytes, by the assertion and by `new`'s contract.
+        unsafe { copy_bytes(from, into, len) }
+    }
+
+    fn transfer_runs<const PACK: bool>(&self, position: usize, mut packed: *mut u8, len: usize) {
+        self.0.walk(position..position + len, &mut |runs| {
+            // SAFETY: the runs lie in this memory, and their lengths add up to `len`.
+            unsafe {
+                // With a constant length, each run is a register move instead of a call.
+                match runs.len {
+                    4 => copy_runs::<PACK>(Runs { len: 4, ..runs }, packed),
+                    8 => copy_runs::<PACK>(Runs { len: 8, ..runs }, packed),
+                    16 => copy_runs::<PACK>(Runs { len: 16, ..runs }, packed),
+                    _ => copy_runs::<PACK>(runs, packed),
+                }
+            }
+            packed = packed.wrapping_add(runs.len * runs.count);
+        });
+    }
+}
+
+#[inline]
+fn pointer(address: isize) -> *mut u8 {
+    std::ptr::with_exposed_provenance_mut(address as usize)
+}
+
+/// Source and destination, in that order.
+#[inline(always)]
+fn direct<const PACK: bool>(spread: *mut u8, packed: *mut u8) -> (*mut u8, *mut u8) {
+    if PACK { (spread, packed) } else { (packed, spread) }
+}
+
+/// # Safety
+/// The runs, and as many bytes at `packed`, must be valid.
+#[inline(always)]
+unsafe fn copy_runs<const PACK: bool>(runs: Runs, packed: *mut u8) {
+    for (index, offset) in runs.offsets().enumerate() {
+        let (from, into) = direct::<PACK>(pointer(offset), packed.wrapping_add(index * runs.len));
+        // SAFETY: the caller's promise.
+        unsafe { copy_bytes(from, into, runs.len) }
+    }
+}
+
+/// `memmove`, without the call for the short lengths that latency depends on.
+///
+/// # Safety
+/// Both sides must hold `len` bytes.
+#[inline(always)]
+unsafe fn copy_bytes(from: *const u8, into: *mut u8, len: usize) {
+    /// Covers any length from `N` to `2 * N` with two moves that may overlap.
+    #[inline(always)]
+    unsafe fn both_ends<const N: usize>(from: *const u8, into: *mut u8, len: usize) {
+        // SAFETY: `N <= len`, and both sides hold `len` bytes.
+        unsafe {
+            let ends = [0, len - N].map(|at| from.add(at).cast::<MaybeUninit<[u8; N]>>().read());
+            copy_nonoverlapping(ends[0].as_ptr().cast(), into, N);
+            copy_nonoverlapping(ends[1].as_ptr().cast(), into.add(len - N), N);
+        }
+    }
+    // SAFETY: the caller's promise; each arm's `N` is at most `len`.
+    unsafe {
+        match len {
+            8..16 => both_ends::<8>(from, into, len),
+            4..8 => both_ends::<4>(from, into, len),
+            16..=32 => both_ends::<16>(from, into, len),
+            0 => {}
+            _ => copy(from, into, len),
+        }
+    }
+}
