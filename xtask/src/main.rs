@@ -1,5 +1,19 @@
 //! `cargo xtask`: builds, packages and tests Lockstep. This file only dispatches.
 
+mod arch;
+mod audit;
+mod build;
+mod dist;
+mod fetch;
+mod files;
+mod hash;
+mod package;
+mod pins;
+mod progress;
+mod recipe;
+mod store;
+mod test;
+
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -9,8 +23,14 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "cargo xtask", bin_name = "cargo xtask")]
 enum Task {
-    /// Print the checkout's top folder.
-    Root,
+    /// Build the tarballs.
+    Dist(dist::Options),
+    /// Download all that `dist --offline` needs.
+    Fetch(fetch::Options),
+    /// Add a recipe, move a pin, or check the recipes.
+    Recipe(recipe::edit::Options),
+    /// Run the unit tests, then programs against the unpacked tarballs.
+    Test(test::Options),
 }
 
 /// The top of the checkout that this xtask was compiled from.
@@ -20,9 +40,11 @@ fn root() -> &'static Path {
 
 fn run(task: Task) -> anyhow::Result<()> {
     match task {
-        Task::Root => println!("{}", root().display()),
+        Task::Dist(options) => dist::run(root(), &options),
+        Task::Fetch(options) => fetch::run(root(), &options),
+        Task::Recipe(options) => recipe::edit::run(root(), options),
+        Task::Test(options) => test::run(root(), options),
     }
-    Ok(())
 }
 
 fn main() -> ExitCode {

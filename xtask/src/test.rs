@@ -36,8 +36,11 @@ pub fn run(root: &Path, options: Options) -> Result<()> {
 
     for (name, arguments) in UNIT_STAGES.iter().filter(|(name, _)| name.contains(filter)) {
         let arguments = [&["test", "--locked"], *arguments].concat();
-        cargo(&[&arguments[..], &["--no-run"]].concat()).run().with_context(|| format!("compiling {name}"))?;
-        let limited = [&["--foreground", "--verbose", UNIT_TIME_LIMIT, env!("CARGO")], &arguments[..]].concat();
+        cargo(&[&arguments[..], &["--no-run"]].concat())
+            .run()
+            .with_context(|| format!("compiling {name}"))?;
+        let limited =
+            [&["--foreground", "--verbose", UNIT_TIME_LIMIT, env!("CARGO")], &arguments[..]].concat();
         tally.add(cmd("timeout", limited).dir(root))?;
     }
 
@@ -46,7 +49,8 @@ pub fn run(root: &Path, options: Options) -> Result<()> {
         dist.extend(options.arch.iter().flat_map(|arch| ["--arch", arch]));
         cargo(&dist).run().context("building the tarballs to test")?;
 
-        let mut suite = cargo(&["test", "--locked", "--package", "lockstep-tests", "--test", "suite", "--", filter]);
+        let mut suite =
+            cargo(&["test", "--locked", "--package", "lockstep-tests", "--test", "suite", "--", filter]);
         if !options.arch.is_empty() {
             suite = suite.env("LOCKSTEP_TEST_ARCHES", options.arch.join(","));
         }
@@ -114,7 +118,8 @@ impl Tally {
 fn install_packages(root: &Path) -> Result<()> {
     let list = fs::read_to_string(root.join("tests/packages")).context("reading tests/packages")?;
     let wanted: Vec<&str> = list.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
-    let Ok(known) = cmd!("dpkg-query", "--show", "--showformat", "${db:Status-Status} ${Package}\n").read() else {
+    let Ok(known) = cmd!("dpkg-query", "--show", "--showformat", "${db:Status-Status} ${Package}\n").read()
+    else {
         eprintln!("note: the tests need this system's equivalents of Debian's {}", wanted.join(", "));
         return Ok(());
     };
@@ -134,7 +139,9 @@ fn install_packages(root: &Path) -> Result<()> {
     };
     // One broken source of packages must not stop an install from the others.
     apt(&["update"]).unchecked().run()?;
-    apt(&[&["install", "--no-install-recommends"], &missing[..]].concat()).run().context("installing packages")?;
+    apt(&[&["install", "--no-install-recommends"], &missing[..]].concat())
+        .run()
+        .context("installing packages")?;
     Ok(())
 }
 

@@ -1,0 +1,209 @@
+//! The steps that compile and link the runtime.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use toml_edit::{Array, DocumentMut, Item, TableLike};
+
+use super::crates::Lock;
+use super::step::{self, Input, Inputs, Step, quote};
+use super::toolchain;
+use crate::files::{self, Files, Node};
+use crate::hash::Hasher;
+use crate::pins::Pin;
+use crate::recipe::Stack;
+
+const PACKAGES: [&str; 2] = ["lockstep-cli", "lockstep-abi"];
+const TOOL_NAMES: [&str; 7] = ["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++", "mpicc_abi", "mpicxx_abi"];
+
+struct Library {
+    /// Its folder in `runtime/abi/generated`.
+    abi: &'static str,
+    soname: &'static str,
+    other_names: &'static [&'static str],
+    header_folder: &'static str,
+}
+
+const LIBRARIES: [Library; 2] = [
+    Library {
+        abi: "mpich",
+        soname: "libmpi.so.12",
+        other_names: &["libmpi.so", "libmpich.so.12"],
+        header_folder: "include",
+    },
+    Library {
+        abi: "standard",
+        soname: "libmpi_abi.so.1",
+        other_names: &["libmpi_abi.so"],
+        header_folder: "include/mpi_abi",
+    },
+];
+
+/// A workspace with only what shipped code is made from, so that nothing else changes a fingerprint.
+pub struct Sources {
+    workspace: Files,
+    /// cargo is offered these and no others, so the workspace needs no lock file.
+    crates: Vec<Pin>,
+}
+
+impl Sources {
+    pub fn read(root: &Path) -> Result<Sources> {
+        let mut members = BTreeMap::new();
+        for entry in fs::read_dir(root.join("runtime"))? {
+            let folder = entry?.path();
+            if folder.join("Cargo.toml").is_file() {
+                let manifest = manifest(&folder)?;
+                let name = manifest.get("package").and_then(|package| package.get("name")?.as_str());
+                let name = name.with_context(|| format!("{} names no package", folder.display()))?;
+                members.insert(name.to_owned(), (folder, manifest));
+            }
+        }
+
+        let lock = Lock::read(root)?;
+        let mut sources = Sources { workspace: Files::new(), crates: Vec::new() };
+        let mut pending: Vec<&str> =
+            PACKAGES.into_iter().filter(|name| members.contains_key(*name)).collect();
+        let mut seen = BTreeSet::new();
+        while let Some(dependency) = pending.pop() {
+            if !seen.insert(dependency) {
+                continue;
+            }
+            let locked = lock.find(dependency)?;
+            let dependencies = locked.dependencies.iter().map(String::as_str);
+            if let Some(pin) = locked.pin(root)? {
+                sources.crates.push(pin);
+                pending.extend(dependencies);
+                continue;
+            }
+            let (folder, mut manifest) = (members.remove(&locked.name))
+                .with_context(|| format!("the runtime depends on {dependency}, which is not in runtime/"))?;
+            let needed = without_tests(manifest.as_table_mut());
+            pending
+                .extend(dependencies.filter(|it| it.split(' ').next().is_some_and(|it| needed.contains(it))));
+            let mut files = files::read_sources(&folder)?;
+            let for_tests = ["tests/", "benches/", "examples/", "proptest-regressions/"];
+            files.retain(|path, _| !for_tests.iter().any(|folder| path.starts_with(folder)));
+            files.insert("Cargo.toml".into(), Node::file(manifest.to_string()));
+            sources.workspace.extend(files::under(&folder.strip_prefix(root)?.to_string_lossy(), files));
+        }
+        sources.crates.sort_by(|a, b| (&a.name, &a.version).cmp(&(&b.name, &b.version)));
+
+        let mut top = manifest(root)?;
+        top["workspace"]["members"] = toml_edit::value(Array::from_iter(["runtime/*"]));
+        if let Some(profiles) = top["profile"].as_table_mut() {
+            profiles.retain(|name, _| name == "release");
+        }
+        sources.workspace.insert("Cargo.toml".into(), Node::file(top.to_string()));
+        Ok(sources)
+    }
+
+    pub fn crates(&self) -> &[Pin] {
+        &self.crates
+    }
+
+    fn has_abi(&self) -> bool {
+        self.workspace.contains_key("runtime/abi/generated/mpich/shim.c")
+    }
+}
+
+fn manifest(folder: &Path) -> Result<DocumentMut> {
+    let path = folder.join("Cargo.toml");
+    let read = || anyhow::Ok(fs::read_to_string(&path)?.parse()?);
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Removes what only tests use from a manifest, or from one of its targets. Names the remaining dependencies.
+fn without_tests(manifest: &mut dyn TableLike) -> BTreeSet<String> {
+    for key in ["dev-dependencies", "test", "bench", "example"] {
+        manifest.remove(key);
+    }
+    let mut names = BTreeSet::new();
+    let tables =
+        ["dependencies", "build-dependencies"].map(|key| manifest.get(key).and_then(Item::as_table_like));
+    for (key, dependency) in tables.into_iter().flatten().flat_map(TableLike::iter) {
+        names.insert(dependency.get("package").and_then(Item::as_str).unwrap_or(key).to_owned());
+    }
+    let targets = manifest.get_mut("target").and_then(Item::as_table_like_mut);
+    for (_, target) in targets.into_iter().flat_map(|targets| targets.iter_mut()) {
+        names.extend(target.as_table_like_mut().into_iter().flat_map(without_tests));
+    }
+    names
+}
+
+/// Leaves `lockstep.o` and `liblockstep_abi.a`, which no C library's configuration affects.
+fn compile(stack: &Stack, sources: &Sources) -> Result<Step> {
+    let enabled = stack.features.iter().filter(|(_, feature)| feature.enabled);
+    let packages = &PACKAGES[..1 + usize::from(sources.has_abi())];
+    let flags = packages.iter().map(|package| format!("--package={package}"));
+    let flags = quote(flags.chain(enabled.map(|(name, _)| format!("--features=lockstep-cli/{name}"))))?;
+    let body = format!(
+        r#"export RUST_LINKER=partial-link
+cd source
+cargo build --release {flags}
+cargo-licences {flags}
+cd "$TOP/target/$ARCH-unknown-linux-gnu/release"
+cp lockstep "$TOP/out/lockstep.o"
+cp liblockstep_abi.a "$TOP/out/" || true
+cd "$TOP/out/licences"
+mkdir rust zig
+cp "$TOP/rust/share/doc/rust/COPYRIGHT-library.html" rust/
+cp "$TOP/zig/LICENSE" zig/
+cp "$TOP/zig/lib/libunwind/LICENSE.TXT" zig/LICENSE-LLVM
+"#
+    );
+
+    let mut inputs = toolchain::inputs(stack)?;
+    // cargo does not notice a change to the tools or to what their scripts add, so each gets its own folder.
+    let tools = Hasher::default().add(step::key(&inputs).0).add(toolchain::script(stack, "")?).finish();
+    inputs.extend(toolchain::rust_inputs(stack)?);
+    inputs.insert("source".into(), Input::Files(sources.workspace.clone()));
+    inputs.insert("crates".into(), Input::Crates(sources.crates.clone()));
+    let step = Step::new(format!("runtime-{}", stack.arch), toolchain::script(stack, &body)?, inputs);
+    Ok(Step { kept_folder: Some(format!("cargo-{}-{}", stack.arch, tools.short())), ..step })
+}
+
+/// Leaves the runtime's part of an install in `prefix`. `linked` has the C libraries of the executable.
+pub fn link(stack: &Stack, sources: &Sources, linked: Inputs) -> Result<Step> {
+    let mut body = String::from(
+        r#"cp -R runtime/crates runtime/licences out/
+mkdir -p out/prefix/bin out/prefix/lib
+cd out/prefix
+finish() {
+    output=$1
+    shift
+    cc -o "$output" "$@" -lunwind -Wl,--gc-sections -Wl,-z,now -Wl,-z,defs
+    objcopy --strip-debug "$output"
+}
+finish bin/lockstep -pie "$TOP/runtime/lockstep.o" $(find "$TOP"/deps/*/prefix/ -name '*.a' 2>/dev/null | sort)
+"#,
+    );
+    for name in TOOL_NAMES {
+        writeln!(body, "ln -s lockstep bin/{name}")?;
+    }
+    for Library { abi, soname, other_names, header_folder } in LIBRARIES.iter().filter(|_| sources.has_abi())
+    {
+        writeln!(
+            body,
+            r#"finish lib/{soname} -shared -Wl,-soname,{soname} "-Wl,--version-script=$TOP/abi/{abi}/exports.map" \
+    "$TOP/abi/{abi}/shim.c" "$TOP/runtime/liblockstep_abi.a"
+mkdir -p {header_folder}
+cp "$TOP/abi/{abi}/mpi.h" {header_folder}/"#
+        )?;
+        for name in *other_names {
+            writeln!(body, "ln -s {soname} lib/{name}")?;
+        }
+    }
+
+    let generated = sources.workspace.iter().filter_map(|(path, node)| {
+        Some((path.strip_prefix("runtime/abi/generated/")?.to_owned(), node.clone()))
+    });
+    let mut inputs = toolchain::inputs(stack)?;
+    inputs.extend(linked);
+    inputs.insert("abi".into(), Input::Files(generated.collect()));
+    inputs.insert("runtime".into(), Input::Step(Arc::new(compile(stack, sources)?)));
+    Ok(Step::new(format!("link-{}", stack.arch), toolchain::script(stack, &body)?, inputs))
+}

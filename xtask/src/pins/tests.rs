@@ -1,0 +1,1 @@
+//! Pins, against folders and a server on loopback.

@@ -1,0 +1,1 @@
+//! Recipes, right and wrong.
