@@ -58,10 +58,15 @@ impl<'a> Buffer<'a> {
         }
     }
 
+    #[inline]
+    pub fn is(self, other: Buffer<'_>) -> bool {
+        self.address == other.address && std::ptr::eq(self.datatype, other.datatype)
+    }
+
     /// Does nothing where both are the same buffer, so that in-place forms need no case of their own.
     #[inline]
     pub fn copy_from(self, source: Buffer<'_>) {
-        if self.address != source.address || !std::ptr::eq(self.datatype, source.datatype) {
+        if !self.is(source) {
             self.memory().copy_from(&source.memory());
         }
     }
@@ -95,5 +100,30 @@ impl<'a> Scratch<'a> {
     #[inline]
     pub fn buffer(&self) -> Buffer<'_> {
         self.buffer
+    }
+}
+
+/// A temporary buffer of packed bytes.
+pub struct Packed(Vec<u8>);
+
+impl Packed {
+    pub fn new(len: usize) -> Self {
+        Self(vec![0; len])
+    }
+
+    /// Transfers that use it must end before the buffer is dropped, or its bytes are read.
+    pub fn memory(&mut self) -> Memory {
+        // SAFETY: the vector never moves its bytes.
+        unsafe { Memory::of(std::ptr::slice_from_raw_parts(self.0.as_mut_ptr(), self.0.len())) }
+    }
+
+    pub fn into_vec(self) -> Vec<u8> {
+        self.0
+    }
+}
+
+impl From<Vec<u8>> for Packed {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(bytes)
     }
 }

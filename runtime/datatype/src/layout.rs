@@ -137,6 +137,23 @@ impl Layout {
         self.walk_from(0, bytes, visit);
     }
 
+    pub fn runs(&self, bytes: Range<usize>) -> Vec<Runs> {
+        let mut all = Vec::new();
+        self.walk(bytes, &mut |runs| all.push(runs));
+        all
+    }
+
+    /// The layout of some of the packed bytes.
+    #[must_use]
+    pub fn part(&self, bytes: Range<usize>) -> Self {
+        match self.as_run() {
+            Some(offset) if bytes.end <= self.size => {
+                Self::run(offset.wrapping_add_unsigned(bytes.start), bytes.len())
+            }
+            _ => self.runs(bytes).into_iter().map(Self::from).collect(),
+        }
+    }
+
     fn walk_from(&self, origin: isize, bytes: Range<usize>, visit: &mut impl FnMut(Runs)) {
         let origin = origin.wrapping_add(self.offset);
         let Range { mut start, end } = bytes;

@@ -15,7 +15,7 @@ mod reduce;
 #[cfg(test)]
 mod tests;
 
-pub use buffer::{Buffer, Scratch};
+pub use buffer::{Buffer, Packed, Scratch};
 pub use datatype::{Block, Datatype, TooLarge};
 pub use element::{Basic, Element, Scalar};
 pub use layout::{Layout, Runs};

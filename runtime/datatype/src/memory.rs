@@ -1,6 +1,7 @@
 //! Packing to and from the application's memory.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::ptr::{copy, copy_nonoverlapping};
 
 use crate::{Layout, Runs};
@@ -41,6 +42,11 @@ impl Memory {
     #[inline]
     pub fn as_run(&self) -> Option<*mut u8> {
         self.0.as_run().map(pointer)
+    }
+
+    #[must_use]
+    pub fn part(&self, bytes: Range<usize>) -> Self {
+        Self(self.0.part(bytes))
     }
 
     /// Packs the bytes from `position` on into `into`.

@@ -1,0 +1,116 @@
+//! Collectives that move data among all ranks alike.
+
+use lockstep_datatype::{Memory, Packed};
+use smallvec::SmallVec;
+
+use crate::{Network, SHORT, after, before, powers_below, send_and_receive};
+
+/// Peers that one rank deals with at a time, which bounds the messages that arrive too soon.
+pub(crate) const WINDOW: usize = 32;
+
+/// Dissemination: after round k, a rank has heard from the 2^k ranks before it.
+#[inline]
+pub async fn barrier(network: &impl Network) {
+    let (rank, size) = (network.rank(), network.size());
+    for distance in powers_below(size) {
+        let (to, from) = (after(rank, distance, size), before(rank, distance, size));
+        send_and_receive(network, (to, Memory::default()), (from, Memory::default())).await;
+    }
+}
+
+/// Runs all these transfers at once. Empty ones are left out, on both sides.
+pub async fn exchange<N: Network>(
+    network: &N,
+    sends: impl IntoIterator<Item = (usize, Memory)>,
+    receives: impl IntoIterator<Item = (usize, Memory)>,
+) {
+    let mut transfers: SmallVec<[N::Transfer; 8]> = SmallVec::new();
+    for (to, data) in sends.into_iter().filter(|(_, data)| !data.is_empty()) {
+        transfers.push(network.send(to, data));
+    }
+    for (from, into) in receives.into_iter().filter(|(_, into)| !into.is_empty()) {
+        transfers.push(network.receive(from, into));
+    }
+    for transfer in transfers {
+        transfer.await;
+    }
+}
+
+/// Fills every rank's `block`. `own` is this rank's data, unless that is in its block already.
+pub async fn allgather(network: &impl Network, own: Option<Memory>, block: impl Fn(usize) -> Memory) {
+    let size = network.size();
+    if size > 3 && (0..size).map(|rank| block(rank).len()).sum::<usize>() < SHORT * size {
+        allgather_by_doubling(network, own, block).await;
+    } else {
+        allgather_round_ring(network, own, block).await;
+    }
+}
+
+/// Each block crosses each link once, straight between the application's buffers.
+pub(crate) async fn allgather_round_ring(
+    network: &impl Network,
+    mut own: Option<Memory>,
+    block: impl Fn(usize) -> Memory,
+) {
+    let (rank, size) = (network.rank(), network.size());
+    for step in 0..size - 1 {
+        let own = own.take();
+        let sent = network
+            .send(after(rank, 1, size), own.clone().unwrap_or_else(|| block(before(rank, step, size))));
+        let received = network.receive(before(rank, 1, size), block(before(rank, step + 1, size)));
+        // The local copy hides behind the first transfer.
+        own.inspect(|own| block(rank).copy_from(own));
+        received.await;
+        sent.await;
+    }
+    own.inspect(|own| block(rank).copy_from(own));
+}
+
+/// Bruck's algorithm: a rank holds the blocks from its own onwards, and doubles them each round.
+async fn allgather_by_doubling(network: &impl Network, own: Option<Memory>, block: impl Fn(usize) -> Memory) {
+    let (rank, size) = (network.rank(), network.size());
+    let block = |distance: usize| block(after(rank, distance, size));
+    let mut starts = vec![0; size + 1];
+    for distance in 0..size {
+        starts[distance + 1] = starts[distance] + block(distance).len();
+    }
+    let mut packed = Packed::new(starts[size]);
+    let all = packed.memory();
+    let held = |first: usize, count: usize| all.part(starts[first]..starts[first + count]);
+    held(0, 1).copy_from(own.as_ref().unwrap_or(&block(0)));
+    for distance in powers_below(size) {
+        let count = distance.min(size - distance);
+        let (to, from) = (before(rank, distance, size), after(rank, distance, size));
+        send_and_receive(network, (to, held(0, count)), (from, held(distance, count))).await;
+    }
+    for distance in 0..size {
+        block(distance).copy_from(&held(distance, 1));
+    }
+}
+
+/// Each rank starts with its successor, so that no rank is everyone's first.
+pub async fn alltoall(
+    network: &impl Network,
+    outgoing: impl Fn(usize) -> Memory,
+    incoming: impl Fn(usize) -> Memory,
+) {
+    let (rank, size) = (network.rank(), network.size());
+    incoming(rank).copy_from(&outgoing(rank));
+    for first in (1..size).step_by(WINDOW) {
+        let distances = first..size.min(first + WINDOW);
+        let sends =
+            distances.clone().map(|distance| after(rank, distance, size)).map(|to| (to, outgoing(to)));
+        let receives =
+            distances.map(|distance| before(rank, distance, size)).map(|from| (from, incoming(from)));
+        exchange(network, sends, receives).await;
+    }
+}
+
+/// Pairs swap blocks, so that only one block is ever held twice.
+pub async fn alltoall_in_place(network: &impl Network, block: impl Fn(usize) -> Memory) {
+    let (rank, size) = (network.rank(), network.size());
+    for peer in (0..size).map(|round| before(round, rank, size)).filter(|&peer| peer != rank) {
+        let mut copy = Packed::from(block(peer).to_vec());
+        exchange(network, [(peer, copy.memory())], [(peer, block(peer))]).await;
+    }
+}

@@ -1,0 +1,83 @@
+//! How a rank waits: it spins, then yields its processor, then sleeps.
+//!
+//! No sender ever wakes a receiver, so sending needs no fence and no system call. Instead, a sleep is
+//! a small fraction of the time already waited.
+
+use std::cell::{Cell, OnceCell};
+use std::time::{Duration, Instant};
+
+use lockstep_transport::shm::Segment;
+
+/// Rounds of about a microsecond. A yield costs about as much, so more would gain little.
+const SPINS: u32 = 32;
+const YIELD_FOR: Duration = Duration::from_millis(4);
+/// Under a CPU quota, yielding spends time that the working ranks need.
+const YIELD_FOR_WHEN_RATIONED: Duration = Duration::from_micros(50);
+const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+/// A yield this long gave a whole time slice to a busy process. A sleeper gets its turn back sooner.
+const LOST_SLICE: Duration = Duration::from_millis(1);
+
+/// What a rank has learnt of its node.
+pub struct Patience {
+    segment: &'static Segment,
+    crowded: Cell<Option<bool>>,
+    rationed: OnceCell<bool>,
+    /// Recent yields that lost a slice, less some that did not.
+    suspicion: Cell<u32>,
+}
+
+/// One wait. Start anew whenever something moves.
+#[derive(Default)]
+pub struct Idle {
+    rounds: u32,
+    since: Option<Instant>,
+}
+
+impl Patience {
+    pub fn new(segment: &'static Segment) -> Self {
+        Self { segment, crowded: Cell::new(None), rationed: OnceCell::new(), suspicion: Cell::new(0) }
+    }
+
+    /// Whether ranks outnumber their processors. Until all have started, assume so.
+    #[inline]
+    fn is_crowded(&self) -> bool {
+        self.crowded.get().unwrap_or_else(|| {
+            self.crowded.set(self.segment.processors().map(|processors| processors < self.segment.ranks()));
+            self.crowded.get().unwrap_or(true)
+        })
+    }
+
+    fn is_rationed(&self) -> bool {
+        *self.rationed.get_or_init(|| {
+            let allowed = rustix::thread::sched_getaffinity(None).map_or(0, |set| set.count() as usize);
+            std::thread::available_parallelism()
+                .is_ok_and(|quota| quota.get() < allowed.min(self.segment.ranks()))
+        })
+    }
+
+    /// Counts an empty round, and returns whether to spin through it.
+    #[inline]
+    pub fn should_spin(&self, idle: &mut Idle) -> bool {
+        idle.rounds = idle.rounds.saturating_add(1);
+        idle.rounds <= SPINS && !self.is_crowded()
+    }
+
+    /// Gives up the processor. `unlocked` runs the part that blocks.
+    pub fn rest(&self, idle: &mut Idle, unlocked: impl FnOnce(&dyn Fn())) {
+        let now = Instant::now();
+        let waited = now - *idle.since.get_or_insert(now);
+        let suspicion = self.suspicion.get();
+        if waited > YIELD_FOR || suspicion > 64 || waited > YIELD_FOR_WHEN_RATIONED && self.is_rationed() {
+            self.suspicion.set(suspicion.saturating_sub(1));
+            unlocked(&|| std::thread::sleep((waited / 32).clamp(Duration::from_nanos(1), LONGEST_SLEEP)));
+        } else {
+            unlocked(&std::thread::yield_now);
+            let lost = now.elapsed() > LOST_SLICE;
+            self.suspicion.set(if lost {
+                suspicion + if suspicion > 32 { 512 } else { 64 }
+            } else {
+                suspicion.saturating_sub(1)
+            });
+        }
+    }
+}

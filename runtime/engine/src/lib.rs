@@ -1,0 +1,205 @@
+//! Tagged messages between numbered peers: matching, protocols and progress.
+//!
+//! The engine never blocks, takes no lock and calls no user code. It knows nothing of communicators
+//! or handles: a peer is a number, and data is a [`Memory`].
+//!
+//! A short message is sent eagerly, and kept by the receiver if no receive waits for it. A long or
+//! synchronous one is offered first, and moves once it has a receive. A receiver that holds too much
+//! tells its senders to offer everything, which bounds its memory.
+
+mod idle;
+mod index;
+mod landing;
+mod links;
+mod matching;
+mod packet;
+mod protocol;
+#[cfg(test)]
+mod tests;
+
+pub use idle::{Idle, Patience};
+pub use landing::{Landing, Side};
+use links::Links;
+use lockstep_datatype::Memory;
+pub use lockstep_transport::Lost;
+use lockstep_transport::shm::{Segment, SharedMemory};
+use lockstep_transport::tcp::Tcp;
+pub use matching::{ANY, Envelope};
+use packet::Packet;
+use protocol::{Protocol, Stage};
+
+/// Past this, a message that came too soon would cost more to copy again than an offer costs.
+const EAGER_LIMIT: usize = 128 << 10;
+/// A sender that never waits still listens, for a request to pause, after about this many bytes.
+const UNHEARD_LIMIT: usize = 4 << 20;
+
+/// A transfer that has begun. Valid until it is collected or abandoned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket(u32);
+
+/// A message that was taken out of matching, and waits for [`Engine::receive_claimed`].
+#[derive(Debug)]
+pub struct Claim(u32);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Receipt {
+    pub source: i32,
+    pub tag: i32,
+    /// Bytes that the sender sent.
+    pub sent: usize,
+    /// Bytes that fitted.
+    pub kept: usize,
+    pub cancelled: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Completion {
+    /// When the sender's memory is free again.
+    Local,
+    /// Not before a receive has matched.
+    Synchronous,
+}
+
+pub struct Engine {
+    links: Links,
+    protocol: Protocol,
+    unheard: usize,
+}
+
+impl Engine {
+    /// `hold_limit` bounds the bytes kept for messages with no receive yet. `lost` ends the job.
+    pub fn new(shm: SharedMemory, tcp: Option<Tcp>, hold_limit: usize, lost: fn(Lost) -> !) -> Self {
+        Self { links: Links::new(shm, tcp, lost), protocol: Protocol::new(hold_limit), unheard: 0 }
+    }
+
+    pub fn segment(&self) -> &'static Segment {
+        self.links.segment()
+    }
+
+    /// Returns no ticket if the send is already complete, as a short one usually is.
+    #[inline]
+    pub fn send(
+        &mut self,
+        peer: u32,
+        envelope: Envelope,
+        data: Memory,
+        completion: Completion,
+    ) -> Option<Ticket> {
+        self.unheard += data.len() + protocol::MESSAGE_COST;
+        if self.unheard > UNHEARD_LIMIT {
+            self.progress();
+        }
+        if completion == Completion::Synchronous
+            || data.len() > EAGER_LIMIT
+            || self.protocol.is_paused_by(peer)
+        {
+            return Some(self.offer(peer, envelope, data));
+        }
+        let mut packet = Packet::Eager(envelope).with_data(data);
+        if self.links.try_send(peer, &mut packet) {
+            return None;
+        }
+        let ticket = self.protocol.begin_transfer(Stage::Moving, Landing::default());
+        self.links.enqueue(peer, packet, Some(ticket));
+        Some(ticket)
+    }
+
+    fn offer(&mut self, peer: u32, envelope: Envelope, data: Memory) -> Ticket {
+        let len = data.len();
+        let sender = self.protocol.begin_transfer(Stage::Offered { peer }, data.into());
+        self.protocol.reply(peer, Packet::Offer { envelope, len, sender });
+        self.flush();
+        sender
+    }
+
+    /// `pattern` may have [`ANY`] for its source or tag.
+    #[inline]
+    pub fn receive(&mut self, pattern: Envelope, landing: Landing) -> Ticket {
+        match self.claim(pattern) {
+            Some((claim, _)) => self.receive_claimed(claim, landing),
+            None => self.protocol.post(pattern, landing),
+        }
+    }
+
+    /// Describes the message that a receive would match now.
+    pub fn probe(&mut self, pattern: Envelope) -> Option<Receipt> {
+        self.protocol.find(pattern).map(|(_, receipt)| receipt)
+    }
+
+    #[inline]
+    pub fn claim(&mut self, pattern: Envelope) -> Option<(Claim, Receipt)> {
+        self.protocol.claim(pattern).map(|(message, receipt)| (Claim(message), receipt))
+    }
+
+    pub fn receive_claimed(&mut self, claim: Claim, landing: Landing) -> Ticket {
+        let ticket = self.protocol.accept(claim.0, landing);
+        self.flush();
+        ticket
+    }
+
+    /// The receipt, if the transfer is complete.
+    #[inline]
+    pub fn peek(&self, ticket: Ticket) -> Option<Receipt> {
+        self.protocol.peek(ticket)
+    }
+
+    /// As [`Engine::peek`], and a complete transfer's ticket is used up.
+    #[inline]
+    pub fn collect(&mut self, ticket: Ticket) -> Option<Receipt> {
+        self.protocol.peek(ticket).inspect(|_| self.protocol.abandon(ticket))
+    }
+
+    /// Gives up the ticket. The transfer carries on.
+    pub fn abandon(&mut self, ticket: Ticket) {
+        self.protocol.abandon(ticket);
+    }
+
+    /// Withdraws a transfer, unless it has matched. Its receipt will say which.
+    pub fn cancel(&mut self, ticket: Ticket) {
+        self.protocol.cancel(ticket);
+        self.flush();
+    }
+
+    /// Counts completions and arrivals. While it stands still, nothing that waits need look again.
+    #[inline]
+    pub fn events(&self) -> u64 {
+        self.protocol.events()
+    }
+
+    /// Whether nothing is left to send.
+    pub fn is_drained(&self) -> bool {
+        self.links.is_drained()
+    }
+
+    /// Moves what can move now, and returns whether anything did.
+    #[inline]
+    pub fn progress(&mut self) -> bool {
+        self.unheard = 0;
+        self.protocol.begin_round();
+        self.links.poll(&mut self.protocol) | self.flush()
+    }
+
+    /// Spins until [`Engine::progress`] may have work, for about a microsecond at most.
+    #[inline]
+    pub fn await_news(&self) {
+        self.links.await_news();
+    }
+
+    #[inline]
+    fn flush(&mut self) -> bool {
+        (self.protocol.has_replies() || !self.links.is_drained()) && self.flush_queues()
+    }
+
+    fn flush_queues(&mut self) -> bool {
+        let mut moved = false;
+        while let Some((peer, mut packet, ticket)) = self.protocol.take_reply() {
+            if !self.links.try_send(peer, &mut packet) {
+                self.links.enqueue(peer, packet, ticket);
+            } else if let Some(ticket) = ticket {
+                self.protocol.complete(ticket);
+                moved = true;
+            }
+        }
+        self.links.flush(|ticket| self.protocol.complete(ticket)) | moved
+    }
+}

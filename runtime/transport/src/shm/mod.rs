@@ -1,0 +1,255 @@
+//! Shared memory between the ranks of a node.
+//!
+//! Each ordered pair has a [`ring`] of slots. A slot holds a header and a short payload, or points to
+//! a cell of the sender's [`pool`]. A long payload is a pipeline of cells, copied in by one processor
+//! while another copies them out.
+//!
+//! Budget for a payload of up to 32 bytes: one cache line; no allocation, lock, atomic
+//! read-modify-write or system call.
+
+mod mapping;
+mod pool;
+mod ring;
+mod segment;
+mod sync;
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+pub use mapping::Mapping;
+use pool::{Cell, Pool};
+use ring::{Consumer, Producer};
+pub use segment::{Region, Segment};
+
+use crate::{Header, Lost, Outgoing, Payload, Sink, Transport};
+
+const INLINE: usize = 96;
+/// Slots taken from one peer before the next gets its turn.
+const TURN: usize = 32;
+
+/// One piece of a packet. Packed, so that the header starts right after the slot's stamp and these.
+#[repr(C, packed(4))]
+struct Frame {
+    len: u16,
+    /// Holds the piece if it is longer than `INLINE`.
+    cell: Cell,
+    /// Read only from a packet's first frame.
+    header: Header,
+    inline: [u8; INLINE],
+}
+
+#[cfg(not(all(test, feature = "loom")))]
+const _: () = assert!(size_of::<ring::Slot<Frame>>() == 128 && crate::WHOLE <= INLINE);
+
+struct Outbound {
+    ring: Producer<'static, Frame>,
+    /// Cells that the peer may still be reading, each with the sequence number of its frame.
+    loans: VecDeque<(u32, Cell)>,
+}
+
+struct Inbound {
+    peer: u32,
+    ring: Consumer<'static, Frame>,
+    pool: *const u8,
+    /// Bytes of the current packet that are still to come.
+    remaining: usize,
+}
+
+pub struct SharedMemory {
+    segment: &'static Segment,
+    own: usize,
+    /// The caller's numbers for the node's ranks, ascending.
+    peers: Box<[u32]>,
+    pool: Pool,
+    outbound: Box<[Option<Outbound>]>,
+    /// Indexes of the peers that hold cells.
+    borrowers: Vec<usize>,
+    inbound: Vec<Inbound>,
+    /// The doorbell bits that `inbound` covers.
+    answered: Box<[u64]>,
+    /// The entry of `inbound` that is polled first. It rotates, so that no peer starves another.
+    first: usize,
+}
+
+impl SharedMemory {
+    /// Joins the segment that [`Segment::create`] made. It stays mapped until the process ends.
+    ///
+    /// # Safety
+    /// Every user of the file must give the same `peers`, and a different `own`, which is one of them.
+    pub unsafe fn open(file: OwnedFd, peers: &[u32], own: u32) -> io::Result<Self> {
+        let own = peers.partition_point(|&peer| peer < own);
+        Ok(Self {
+            segment: Box::leak(Box::new(Segment::open(file, peers.len(), own)?)),
+            own,
+            peers: peers.into(),
+            pool: Pool::new(),
+            outbound: peers.iter().map(|_| None).collect(),
+            borrowers: Vec::new(),
+            inbound: Vec::new(),
+            answered: vec![0; peers.len().div_ceil(64)].into(),
+            first: 0,
+        })
+    }
+
+    pub fn segment(&self) -> &'static Segment {
+        self.segment
+    }
+
+    #[inline]
+    fn index_of(&self, peer: u32) -> Option<usize> {
+        // A node's ranks are nearly always consecutive.
+        let guess = peer.wrapping_sub(self.peers[0]) as usize;
+        if self.peers.get(guess) == Some(&peer) { Some(guess) } else { self.peers.binary_search(&peer).ok() }
+    }
+
+    #[inline]
+    pub fn reaches(&self, peer: u32) -> bool {
+        self.index_of(peer).is_some()
+    }
+
+    #[inline]
+    fn outbound(&mut self, index: usize) -> &mut Outbound {
+        #[cold]
+        fn open(segment: &'static Segment, own: usize, index: usize) -> Outbound {
+            // Acquired in `answer_doorbell`, which then knows that our area exists.
+            segment.doorbell(index)[own / 64].fetch_or(1 << (own % 64), Release);
+            // SAFETY: only we produce on our rings, and each is opened once.
+            Outbound { ring: unsafe { Producer::new(segment.ring(own, index)) }, loans: VecDeque::new() }
+        }
+        self.outbound[index].get_or_insert_with(|| open(self.segment, self.own, index))
+    }
+
+    /// Takes back the cells that peers have finished with.
+    fn reclaim(&mut self) {
+        self.borrowers.retain(|&index| {
+            let Some(Outbound { ring, loans }) = &mut self.outbound[index] else { return false };
+            ring.refresh();
+            while let Some((_, cell)) = loans.pop_front_if(|(sequence, _)| ring.is_consumed(*sequence)) {
+                self.pool.give_back(cell);
+            }
+            !loans.is_empty()
+        });
+    }
+
+    /// Copies the next piece into a cell, and returns the cell and the piece's length.
+    fn fill_cell(&mut self, index: usize, packet: &Outgoing<impl Payload>) -> Option<(Cell, usize)> {
+        let cell = self.pool.take(packet.remaining()).or_else(|| {
+            self.reclaim();
+            let starved = self.outbound(index).loans.is_empty();
+            self.pool.take(packet.remaining()).or_else(|| if starved { self.pool.take_any() } else { None })
+        })?;
+        let len = packet.remaining().min(cell.capacity());
+        // SAFETY: the cell lies in our pool, and is ours until its frame is pushed.
+        let room =
+            unsafe { std::slice::from_raw_parts_mut(self.segment.pool(self.own).add(cell.offset()), len) };
+        packet.payload.read(packet.sent, room);
+        let Outbound { ring, loans } = self.outbound(index);
+        loans.push_back((ring.position(), cell));
+        if loans.len() == 1 {
+            self.borrowers.push(index);
+        }
+        Some((cell, len))
+    }
+
+    #[cold]
+    fn answer_doorbell(&mut self, word: usize, rung: u64) {
+        let new = rung & !std::mem::replace(&mut self.answered[word], rung);
+        for from in (0..64).filter(|bit| new & 1 << bit != 0).map(|bit| word * 64 + bit) {
+            // SAFETY: only we consume from rings to us, and each bit is answered once.
+            let ring = unsafe { Consumer::new(self.segment.ring(from, self.own)) };
+            self.inbound.push(Inbound {
+                peer: self.peers[from],
+                ring,
+                pool: self.segment.pool(from),
+                remaining: 0,
+            });
+        }
+    }
+
+    /// Whether `poll` would find anything. Cheap enough to spin on.
+    #[inline]
+    pub fn has_news(&self) -> bool {
+        self.inbound.iter().any(|inbound| inbound.ring.is_ready())
+            || self
+                .segment
+                .doorbell(self.own)
+                .iter()
+                .zip(&self.answered)
+                .any(|(bell, seen)| bell.load(Acquire) != *seen)
+    }
+}
+
+impl Inbound {
+    #[inline]
+    fn deliver_one(&mut self, sink: &mut impl Sink) -> bool {
+        self.ring.pop(|frame| {
+            let len = usize::from(frame.len);
+            let piece = frame.inline.get(..len).unwrap_or_else(|| {
+                // SAFETY: the sender leaves the cell alone until this frame is popped.
+                unsafe { std::slice::from_raw_parts(self.pool.add(frame.cell.offset()), len) }
+            });
+            if self.remaining == 0 {
+                self.remaining = frame.header.payload_len();
+                sink.begin(self.peer, frame.header, piece);
+            } else {
+                sink.resume(self.peer, piece);
+            }
+            self.remaining -= len;
+        })
+    }
+}
+
+impl Transport for SharedMemory {
+    #[inline]
+    fn send(&mut self, peer: u32, packet: &mut Outgoing<impl Payload>) -> Result<bool, Lost> {
+        let index = self.index_of(peer).expect("the peer is on this node");
+        while self.outbound(index).ring.has_room() {
+            let filled = if packet.remaining() > INLINE { self.fill_cell(index, packet) } else { None };
+            let outbound = self.outbound(index);
+            // With no cell, wait for this peer to return one. If other peers hold them all, go on in
+            // short pieces: those peers may be busy for hours.
+            if filled.is_none() && packet.remaining() > INLINE && !outbound.loans.is_empty() {
+                break;
+            }
+            let (cell, len) = filled.unwrap_or((Cell::default(), packet.remaining().min(INLINE)));
+            outbound.ring.push(|frame| {
+                if filled.is_none() {
+                    packet.payload.read(packet.sent, &mut frame.inline[..len]);
+                }
+                (frame.len, frame.cell, frame.header) = (len as u16, cell, packet.header);
+            });
+            packet.sent += len;
+            if packet.remaining() == 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    #[inline]
+    fn poll(&mut self, sink: &mut impl Sink) -> Result<bool, Lost> {
+        for (word, bell) in self.segment.doorbell(self.own).iter().enumerate() {
+            let rung = bell.load(Acquire);
+            if rung != self.answered[word] {
+                self.answer_doorbell(word, rung);
+            }
+        }
+        let mut any = false;
+        for _ in 0..self.inbound.len() {
+            self.first = if self.first + 1 < self.inbound.len() { self.first + 1 } else { 0 };
+            let inbound = &mut self.inbound[self.first];
+            for _ in 0..TURN {
+                if !inbound.deliver_one(sink) {
+                    break;
+                }
+                if sink.is_satisfied() {
+                    return Ok(true);
+                }
+                any = true;
+            }
+        }
+        Ok(any)
+    }
+}
