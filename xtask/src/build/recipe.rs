@@ -99,7 +99,7 @@ fn build(package: &Package) -> Result<String> {
             make("")
         ),
         System::Cargo => format!(
-            r#"export RUST_LINKER=cc
+            r#"export RUST_LINKER=gcc
 cargo build --release --locked --no-default-features {arguments}
 cargo-licences --locked --no-default-features {features}
 mkdir -p "$prefix/bin"

@@ -141,7 +141,7 @@ fn compile(stack: &Stack, sources: &Sources) -> Result<Step> {
     let flags = packages.iter().map(|package| format!("--package={package}"));
     let flags = quote(flags.chain(enabled.map(|(name, _)| format!("--features=lockstep-cli/{name}"))))?;
     let body = format!(
-        r#"export RUST_LINKER=partial-link
+        r#"export RUST_LINKER=partial-gcc
 cd source
 cargo build --release {flags}
 cargo-licences {flags}

@@ -10,15 +10,17 @@ use crate::recipe::Stack;
 const SCRIPTS: [(&str, &str); 6] = [
     ("cargo", include_str!("tools/cargo")),
     ("cargo-licences", include_str!("tools/cargo-licences")),
-    ("host-cc", include_str!("tools/host-cc")),
-    ("partial-link", include_str!("tools/partial-link")),
+    ("host-gcc", include_str!("tools/host-gcc")),
+    ("partial-gcc", include_str!("tools/partial-gcc")),
     ("rustc", include_str!("tools/rustc")),
     ("zig-cc", include_str!("tools/zig-cc")),
 ];
 
-const ALIASES: [(&str, &str); 8] = [
+const ALIASES: [(&str, &str); 10] = [
     ("cc", "zig-cc cc"),
     ("c++", "zig-cc c++"),
+    ("gcc", "zig-cc cc"),
+    ("g++", "zig-cc c++"),
     ("mpicc", "zig-cc cc -lmpi"),
     ("mpicxx", "zig-cc c++ -lmpi"),
     ("ld", r#""$TOP/zig/zig" ld.lld"#),
