@@ -12,6 +12,8 @@ crate::settings! {
     INTERFACES: Vec<String> = "";
     /// The TCP ports that ranks may listen on. By default, any.
     PORTS: Option<RangeInclusive<u16>> = "";
+    /// How long a rank may take to reach a rank on another node.
+    CONNECT_TIMEOUT: Duration = "30";
 
     /// The command that reaches another host, with any options of its own.
     SSH: String = "ssh";
