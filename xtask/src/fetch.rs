@@ -1,14 +1,16 @@
 //! `cargo xtask fetch`: fills the cache, so that `dist --offline` needs no network.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 
-use crate::build::{crates, plan, step::Input};
+use crate::build::{crates, step::Input};
+use crate::dist::{Format, What};
+use crate::package::oci;
 use crate::pins::{Cache, Pin};
 use crate::progress;
-use crate::recipe::{Book, Request};
+use crate::recipe::Book;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -16,49 +18,59 @@ pub struct Options {
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     #[command(flatten)]
-    request: Request,
+    what: What,
 }
 
 pub fn run(root: &Path, options: &Options) -> Result<()> {
-    let cache = Cache::from_environment(false)?;
-    if !options.names.is_empty() {
-        let book = Book::open(options.request.folder(root))?;
-        for name in &options.names {
-            println!("{}", cache.tree(&book.pin(name)?)?.display());
-        }
-        return Ok(());
+    if options.names.is_empty() {
+        return all(root, &options.what).map(drop);
     }
+    let (cache, book) = (Cache::from_environment(false)?, Book::open(options.what.request.folder(root))?);
+    for name in &options.names {
+        println!("{}", cache.tree(&book.pin(name)?)?.display());
+    }
+    Ok(())
+}
 
+/// The pins of one build, each once.
+#[derive(Default)]
+pub struct Needs {
+    pub trees: BTreeMap<String, Pin>,
+    pub crates: BTreeMap<String, Pin>,
+}
+
+pub fn all(root: &Path, what: &What) -> Result<Needs> {
+    let cache = Cache::from_environment(false)?;
     let mut needs = Needs::default();
-    for plan in plan::plans(root, &options.request)? {
-        plan.steps.values().try_for_each(|step| needs.add(&cache, step))?;
-    }
-    let scratch = tempfile::tempdir()?;
-    for pin in needs.crates.values() {
-        cache.unpack(pin, scratch.path())?;
+    for plan in what.plans(root)? {
+        let base = oci::base_pins(&plan.stack).filter(|_| what.wants(Format::Oci)).cloned().map(Input::Pin);
+        base.chain(plan.steps.into_values()).try_for_each(|input| needs.fetch(&cache, &input))?;
     }
     let (trees, crates) = (needs.trees.len(), needs.crates.len());
     progress::say(format!(
         "{} holds all {trees} tools and sources, and {crates} crates",
         cache.folder.display()
     ));
-    Ok(())
-}
-
-#[derive(Default)]
-struct Needs {
-    trees: BTreeMap<String, PathBuf>,
-    crates: BTreeMap<String, Pin>,
+    Ok(needs)
 }
 
 impl Needs {
-    fn add(&mut self, cache: &Cache, input: &Input) -> Result<()> {
+    fn fetch(&mut self, cache: &Cache, input: &Input) -> Result<()> {
         match input {
-            Input::Pin(pin) => drop(self.trees.insert(pin.folder(), cache.tree(pin)?)),
+            Input::Pin(pin) => {
+                cache.tree(pin)?;
+                self.trees.insert(pin.folder(), pin.clone());
+            }
             Input::Files(_) => {}
-            Input::Step(step) => step.inputs.values().try_for_each(|input| self.add(cache, input))?,
-            Input::Crates(pins) => self.crates.extend(pins.iter().map(|pin| (pin.file(), pin.clone()))),
-            Input::CratesOf(pin) => self.add(cache, &Input::Crates(crates::of_source(&cache.tree(pin)?)?))?,
+            Input::Step(step) => step.inputs.values().try_for_each(|input| self.fetch(cache, input))?,
+            Input::Crates(pins) => {
+                for pin in pins.iter().filter(|&pin| self.crates.insert(pin.file(), pin.clone()).is_none()) {
+                    cache.archive(pin)?;
+                }
+            }
+            Input::CratesOf(pin) => {
+                self.fetch(cache, &Input::Crates(crates::of_source(&cache.tree(pin)?)?))?
+            }
         }
         Ok(())
     }

@@ -11,11 +11,14 @@ mod package;
 mod pins;
 mod progress;
 mod recipe;
+mod repro;
 mod store;
 mod test;
 
-use std::path::Path;
+use std::env;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
 use clap::Parser;
 
@@ -27,21 +30,27 @@ enum Task {
     Dist(dist::Options),
     /// Download all that `dist --offline` needs.
     Fetch(fetch::Options),
+    /// Build twice under different conditions, and name any file that differs.
+    Repro(repro::Options),
     /// Add a recipe, move a pin, or check the recipes.
     Recipe(recipe::edit::Options),
     /// Run the unit tests, then programs against the unpacked tarballs.
     Test(test::Options),
 }
 
-/// The top of the checkout that this xtask was compiled from.
+/// The top of the checkout that cargo runs this in.
 fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask/ lies in the checkout")
+    static XTASK: LazyLock<PathBuf> = LazyLock::new(|| {
+        env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into()).into()
+    });
+    XTASK.parent().expect("xtask/ lies in the checkout")
 }
 
 fn run(task: Task) -> anyhow::Result<()> {
     match task {
         Task::Dist(options) => dist::run(root(), &options),
         Task::Fetch(options) => fetch::run(root(), &options),
+        Task::Repro(options) => repro::run(root(), options),
         Task::Recipe(options) => recipe::edit::run(root(), options),
         Task::Test(options) => test::run(root(), options),
     }

@@ -2,11 +2,11 @@
 
 use std::fmt::Write;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use lockstep_identity::note;
 
 use super::step::{Input, Inputs, Step, quote};
-use super::{PREFIX, toolchain};
+use super::{PREFIX, crates, toolchain};
 use crate::files::{Files, Node};
 use crate::recipe::{MPI, Package, Source, Stack, System};
 
@@ -15,20 +15,20 @@ pub fn step(stack: &Stack, package: &Package, dependencies: Inputs) -> Result<St
     inputs.extend(dependencies);
     let source = match &package.source {
         Source::Pin(pin) => Input::Pin(pin.clone()),
-        Source::Folder(files) => Input::Files(files.clone()),
+        Source::Folder(_, files) => Input::Files(files.clone()),
     };
-    match (package.build.system, &package.source) {
-        (System::Cmake, _) => drop(inputs.insert("cmake".into(), Input::Pin(stack.tool("cmake")?.clone()))),
-        (System::Cargo, Source::Pin(pin)) => {
-            inputs.extend(toolchain::rust_inputs(stack)?);
-            inputs.insert("crates".into(), Input::CratesOf(pin.clone()));
-        }
-        (System::Cargo, _) => {
-            bail!("{} is built by cargo, so its source must be a pinned archive", package.name)
-        }
-        _ => {}
-    }
     inputs.insert("source".into(), source);
+    if package.build.system == System::Cmake {
+        inputs.insert("cmake".into(), Input::Pin(stack.tool("cmake")?.clone()));
+    }
+    if package.build.system == System::Cargo {
+        let crates = match &package.source {
+            Source::Pin(pin) => Input::CratesOf(pin.clone()),
+            Source::Folder(folder, _) => Input::Crates(crates::of_source(folder)?),
+        };
+        inputs.insert("crates".into(), crates);
+        inputs.extend(toolchain::rust_inputs(stack)?);
+    }
 
     let mut extras = Files::from([("note".to_owned(), Node::file(note::blank()))]);
     let mut body = String::from("cp -R source/. build\nchmod -R u+w build\ncd build\n");
@@ -42,7 +42,7 @@ pub fn step(stack: &Stack, package: &Package, dependencies: Inputs) -> Result<St
 
     writeln!(body, "export DESTDIR=\"$TOP/stage\" RUN_PATH='$ORIGIN/../lib'\nprefix=\"$DESTDIR{PREFIX}\"")?;
     if package.dependencies.iter().any(|name| name == MPI) {
-        body += "export MPICC=mpicc MPICXX=mpicxx\n";
+        body += "export CC=mpicc CXX=mpicxx MPICC=mpicc MPICXX=mpicxx\n";
     }
     body += &build(package)?;
     for (to, from) in &package.build.install {
@@ -83,7 +83,7 @@ fn build(package: &Package) -> Result<String> {
             make("")
         ),
         System::Make => {
-            make(&format!("SHELL=\"$SHELL\" CC=cc CXX=c++ PREFIX={PREFIX} prefix={PREFIX} {arguments}"))
+            make(&format!("SHELL=\"$SHELL\" CC=$CC CXX=$CXX PREFIX={PREFIX} prefix={PREFIX} {arguments}"))
         }
         System::Cmake => format!(
             r#"cmake -S . -B cmake-build -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX={PREFIX} \

@@ -1,7 +1,10 @@
 //! Joins the steps' outputs into one audited and stamped install, and writes that in each format.
 
 pub mod extras;
+pub mod oci;
 pub mod sbom;
+pub mod sign;
+pub mod system;
 pub mod tarball;
 
 use std::collections::BTreeMap;
@@ -17,6 +20,9 @@ use crate::build::{self, Builder, in_parallel, plan::Plan};
 use crate::files::{self, ELF_MAGIC, Files, Node};
 use crate::hash;
 use crate::recipe::Expected;
+
+/// Where images and system packages put the install.
+const SYSTEM_PREFIX: &str = "opt/lockstep";
 
 pub struct Install<'a> {
     pub plan: &'a Plan,
@@ -77,6 +83,14 @@ impl Install<'_> {
     /// `lockstep-VERSION-ARCH-linux`
     pub fn name(&self) -> String {
         format!("lockstep-{}-{}-linux", self.plan.identity.version, self.plan.identity.arch)
+    }
+
+    /// One of the files that every install has.
+    pub fn content(&self, path: &str) -> &[u8] {
+        match &self.files[path] {
+            Node::File(content) => content,
+            Node::Symlink(_) => unreachable!("{path} is a file"),
+        }
     }
 
     fn add(&mut self, owner: &str, files: Files) -> Result<()> {

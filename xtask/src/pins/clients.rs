@@ -88,7 +88,8 @@ fn conda(package: &str, scratch: &Path, into: &Path) -> Result<PathBuf> {
 
 fn apt(suite: &str, package: &str, source: bool, scratch: &Path, into: &Path) -> Result<PathBuf> {
     let kind = if source { "deb-src" } else { "deb" };
-    let state = scratch.join(format!("{kind}-{suite}"));
+    let arch = if package.contains(":arm64") { "arm64" } else { "amd64" };
+    let state = scratch.join(format!("{kind}-{suite}-{arch}"));
     let apt_get = |state: &Path, arguments: &[&str]| {
         let mut words = vec!["-c".into(), state.join("apt.conf").display().to_string()];
         for (key, name) in
@@ -96,6 +97,7 @@ fn apt(suite: &str, package: &str, source: bool, scratch: &Path, into: &Path) ->
         {
             words.push(format!("-oDir::{key}={}", state.join(name).display()));
         }
+        words.push(format!("-oAPT::Architectures={arch}"));
         words.extend(arguments.iter().map(|&word| word.to_owned()));
         run(cmd("apt-get", words).dir(into))
     };

@@ -5,7 +5,7 @@
 mod clients;
 mod download;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 pub mod unpack;
 
 use std::env;
@@ -77,18 +77,19 @@ impl Pin {
 
     /// Unpacks `archive` into `folder`, and gives its hash of the pin's kind.
     fn unpack(&self, archive: &Path, folder: &Path, expected: Option<Digest>) -> Result<Digest> {
-        let check = |found: Digest| match expected {
-            Some(expected) if expected != found => bail!("its hash is {found}"),
-            _ => Ok(found),
-        };
         let of_archive = match self.hash {
-            Hash::Archive(_) => Some(check(hash::file(archive)?)?),
+            Hash::Archive(_) => Some(check(hash::file(archive)?, expected)?),
             Hash::Tree(_) => None,
         };
         store::empty(folder)?;
         unpack::unpack(archive, &self.selection, folder)?;
-        of_archive.map_or_else(|| check(hash::tree(folder)?), Ok)
+        of_archive.map_or_else(|| check(hash::tree(folder)?, expected), Ok)
     }
+}
+
+fn check(found: Digest, expected: Option<Digest>) -> Result<Digest> {
+    ensure!(expected.is_none_or(|expected| expected == found), "its hash is {found}");
+    Ok(found)
 }
 
 enum Place<'a> {
@@ -156,12 +157,18 @@ impl Cache {
         Ok(place)
     }
 
+    /// The archive of a pin that is of the archive's hash.
+    pub fn archive(&self, pin: &Pin) -> Result<PathBuf> {
+        self.first_place(pin, true, |archive| check(hash::file(archive)?, Some(pin.hash.digest())))?;
+        Ok(self.archive_path(pin))
+    }
+
     /// The hash of what the pin's places hold today, unpacked into `folder`.
     pub fn measure(&self, pin: &Pin, folder: &Path) -> Result<Digest> {
         Ok(self.first_place(pin, false, |archive| pin.unpack(archive, folder, None))?.0)
     }
 
-    pub fn archive_path(&self, pin: &Pin) -> PathBuf {
+    fn archive_path(&self, pin: &Pin) -> PathBuf {
         self.folder.join("downloads").join(pin.file())
     }
 

@@ -54,10 +54,9 @@ pub fn run(root: &Path, options: Options) -> Result<()> {
     match options.action {
         Action::Add { name, url, version, licence } => add(&cache, &folder, &name, &url, &version, &licence),
         Action::Pin { name, version, urls } => {
-            let file = if book.tools()?.contains_key(&name) {
-                folder.join("toolchain.toml")
-            } else {
-                book.add(&name).map(|name| book.recipes[&name].clone())?
+            let file = match book.tools_and_files()?.remove(&name) {
+                Some((_, file)) => file,
+                None => book.add(&name).map(|name| book.recipes[&name].clone())?,
             };
             pin(&cache, &file, &name, version.as_deref(), &urls)
         }

@@ -136,14 +136,21 @@ impl Book {
         Ok(name)
     }
 
-    pub fn tools(&self) -> Result<BTreeMap<String, Pin>> {
-        let document = Document::read(&self.folder.join("toolchain.toml"))?;
-        let tools = document.parse::<written::Toolchain>()?.tools;
-        (tools.into_iter())
-            .map(|(name, source)| {
-                Ok((check_name(&name)?, source.get_ref().pin(&name, source.span(), &document)?))
-            })
-            .collect()
+    /// Each tool's pin, and the file that holds it.
+    fn tools_and_files(&self) -> Result<BTreeMap<String, (Pin, PathBuf)>> {
+        let mut tools = BTreeMap::new();
+        for file in ["toolchain.toml", "image.toml"] {
+            let document = Document::read(&self.folder.join(file))?;
+            for (name, source) in document.parse::<written::Toolchain>()?.tools {
+                let pin = source.get_ref().pin(&check_name(&name)?, source.span(), &document)?;
+                tools.insert(name, (pin, document.path.clone()));
+            }
+        }
+        Ok(tools)
+    }
+
+    fn tools(&self) -> Result<BTreeMap<String, Pin>> {
+        Ok(self.tools_and_files()?.into_iter().map(|(name, (pin, _))| (name, pin)).collect())
     }
 
     /// The pin of a tool, or of a recipe's source.
@@ -263,7 +270,8 @@ impl Resolver<'_, '_> {
                 ));
             }
             Some(folder) => {
-                Source::Folder(files::read_sources(&beside(folder)).map_err(|it| unreadable(folder, it))?)
+                let files = files::read_sources(&beside(folder)).map_err(|it| unreadable(folder, it))?;
+                Source::Folder(beside(folder), files)
             }
             None => Source::Pin(written_source.pin(name, recipe.source.span(), document)?),
         };

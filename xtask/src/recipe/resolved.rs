@@ -1,6 +1,7 @@
 //! Recipes as resolved for one architecture: every choice made, and every file that they name read.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use lockstep_identity::{Dependency, Feature};
@@ -46,7 +47,7 @@ pub struct Package {
 
 pub enum Source {
     Pin(Pin),
-    Folder(Files),
+    Folder(PathBuf, Files),
 }
 
 pub struct Choice {
@@ -75,7 +76,7 @@ impl Package {
     pub fn describe(&self) -> Dependency {
         let source = match &self.source {
             Source::Pin(pin) => pin.hash.digest(),
-            Source::Folder(files) => crate::files::digest(files),
+            Source::Folder(_, files) => crate::files::digest(files),
         };
         let mut configuration = vec![format!("source {}", source.short())];
         let patches = self.patches.iter();

@@ -41,7 +41,7 @@ pub struct Flags {
     pub rust_flags: Vec<String>,
 }
 
-/// `toolchain.toml`
+/// `toolchain.toml` and `image.toml`
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Toolchain {
