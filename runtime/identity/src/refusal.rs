@@ -50,6 +50,11 @@ pub fn table(others: &[(String, Hello)], reference: (&str, &Hello)) -> String {
     columns(&rows)
 }
 
+/// What to do about `hosts`, which have another build or none.
+pub fn repair(hosts: &str) -> String {
+    format!("unpack the same release's tarball on {hosts}")
+}
+
 /// Lays out rows as indented, aligned columns, with no newline at the end.
 pub fn columns(rows: &[Vec<String>]) -> String {
     let width = |column| {

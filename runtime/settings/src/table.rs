@@ -21,6 +21,8 @@ crate::settings! {
     LAUNCH_TIMEOUT: Duration = "30";
     /// How many hosts each host starts and relays for.
     TREE_WIDTH: NonZeroU32 = "32";
+    /// The site's PMIx library, for `srun --mpi=pmix`.
+    PMIX_LIBRARY: OsString = "libpmix.so.2";
 
     /// The C compiler that mpicc runs, with any options of its own.
     CC: OsString = "cc";
