@@ -22,6 +22,9 @@ enum Command {
     Info(info::Options),
     /// Check every file of an install against its manifest
     Verify(verify::Options),
+    /// Serve one host of a job. Every release keeps this name, so that any mpiexec can greet it
+    #[command(hide = true)]
+    Daemon,
 }
 
 fn main() -> ExitCode {
@@ -38,11 +41,15 @@ fn run() -> Result<ExitCode> {
     let mut arguments = env::args_os();
     let called = PathBuf::from(arguments.next().unwrap_or_default());
     let name = Path::new(called.file_name().unwrap_or_default()).to_string_lossy();
+    if matches!(&*name, "mpiexec" | "mpirun") {
+        return lockstep_launcher::mpiexec(arguments, None);
+    }
     if let Some(wrapper) = wrapper::Wrapper::named(&name) {
         return wrapper.run(arguments);
     }
     match Command::parse() {
         Command::Info(options) => info::run(&options),
         Command::Verify(options) => verify::run(options),
+        Command::Daemon => lockstep_launcher::daemon(),
     }
 }

@@ -21,6 +21,8 @@ crate::settings! {
     LAUNCH_TIMEOUT: Duration = "30";
     /// How many hosts each host starts and relays for.
     TREE_WIDTH: NonZeroU32 = "32";
+    /// How long ranks have to exit after a signal or a failure, before they are killed.
+    KILL_GRACE: Duration = "3";
     /// The site's PMIx library, for `srun --mpi=pmix`.
     PMIX_LIBRARY: OsString = "libpmix.so.2";
 
