@@ -12,7 +12,7 @@ cd root
 mkdir -p ".$TOP" bin dev proc tmp usr/bin lib64 lib/x86_64-linux-gnu host
 mount -o bind "$top" ".$TOP"
 while [ $# -gt 0 ]; do
-    mount -o bind "$2" ".$TOP/$3"
+    mount -o rbind "$2" ".$TOP/$3"
     [ "$1" = rw ] || mount -o remount,bind,ro ".$TOP/$3"
     shift 3
 done

@@ -65,7 +65,7 @@ pub fn script(stack: &Stack, body: &str) -> Result<String> {
         format!("ARCH={}", stack.arch),
         format!("GLIBC={}", stack.glibc_version()),
         format!("C_FLAGS={}", quote(&stack.flags.c_flags)?),
-        format!("RUST_FLAGS={}", quote(&stack.flags.rust_flags)?),
+        format!("TARGET_FLAGS={}", quote(&stack.flags.rust_flags)?),
     ];
     Ok(format!("export {}\n{}\n{body}", quote(variables)?, include_str!("prelude.sh")))
 }
