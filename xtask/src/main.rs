@@ -2,11 +2,13 @@
 
 mod arch;
 mod audit;
+mod bench;
 mod build;
 mod dist;
 mod fetch;
 mod files;
 mod hash;
+mod matrix;
 mod package;
 mod pins;
 mod progress;
@@ -36,6 +38,10 @@ enum Task {
     Recipe(recipe::edit::Options),
     /// Run the unit tests, then programs against the unpacked tarballs.
     Test(test::Options),
+    /// Print the cells of the test matrix as JSON.
+    Matrix,
+    /// Measure the figures in the docs.
+    Bench(bench::Options),
 }
 
 /// The top of the checkout that cargo runs this in.
@@ -50,6 +56,8 @@ fn run(task: Task) -> anyhow::Result<()> {
     match task {
         Task::Dist(options) => dist::run(root(), &options),
         Task::Fetch(options) => fetch::run(root(), &options),
+        Task::Matrix => matrix::print(),
+        Task::Bench(options) => bench::run(root(), &options),
         Task::Repro(options) => repro::run(root(), options),
         Task::Recipe(options) => recipe::edit::run(root(), options),
         Task::Test(options) => test::run(root(), options),

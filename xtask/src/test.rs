@@ -64,7 +64,10 @@ pub fn run(root: &Path, options: Options) -> Result<()> {
         eprintln!("{} tests were skipped, which fails under CI=true", tally.skipped);
         tally.failed += std::mem::take(&mut tally.skipped);
     }
-    let Tally { passed, failed, skipped } = tally;
+    if options.all {
+        tally.report.finish(root)?;
+    }
+    let Tally { passed, failed, skipped, .. } = tally;
     ensure!(passed + failed + skipped > 0, "no test's name holds `{filter}`");
     let skipped = if skipped > 0 { format!(", {skipped} skipped") } else { String::new() };
     println!("{passed} passed, {failed} failed{skipped}");
@@ -80,6 +83,7 @@ struct Tally {
     passed: u32,
     failed: u32,
     skipped: u32,
+    report: crate::matrix::Report,
 }
 
 impl Tally {
@@ -91,6 +95,7 @@ impl Tally {
             let line = String::from_utf8_lossy(&line?).into_owned();
             println!("{line}");
             self.count(&line);
+            self.report.note(&line);
         }
         let succeeded = output.try_wait()?.is_some_and(|ended| ended.status.success());
         // A crash or the time limit leaves no closing line.
@@ -154,9 +159,9 @@ mod tests {
         let mut tally = Tally::default();
         let line = "test result: FAILED. 7 passed; 2 failed; 1 ignored; 0 measured; 9 filtered out";
         tally.add(cmd!("false")).unwrap();
-        assert_eq!(tally, Tally { passed: 0, failed: 1, skipped: 0 });
+        assert_eq!(tally, Tally { passed: 0, failed: 1, skipped: 0, ..Tally::default() });
         tally.count(line);
         tally.count("test a_name_with 3 passed; ... ok");
-        assert_eq!(tally, Tally { passed: 7, failed: 3, skipped: 1 });
+        assert_eq!(tally, Tally { passed: 7, failed: 3, skipped: 1, ..Tally::default() });
     }
 }

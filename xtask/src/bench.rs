@@ -1,0 +1,53 @@
+//! `cargo xtask bench`: measures the figures in the docs. It asserts nothing.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::Result;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Subject {
+    /// `cargo xtask dist`: from nothing, unchanged, and after a one-line change
+    Build,
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// What to measure [default: everything]
+    subjects: Vec<Subject>,
+}
+
+pub fn run(root: &Path, options: &Options) -> Result<()> {
+    let all = <Subject as clap::ValueEnum>::value_variants();
+    for subject in if options.subjects.is_empty() { all } else { &options.subjects } {
+        match subject {
+            Subject::Build => build(root)?,
+        }
+    }
+    Ok(())
+}
+
+/// Times a clone of the last commit, with an empty cache of pins.
+fn build(root: &Path) -> Result<()> {
+    let scratch = tempfile::TempDir::with_prefix("lockstep-bench-")?;
+    let (clone, cache) = (scratch.path().join("clone"), scratch.path().join("cache"));
+    duct::cmd!("git", "clone", "--quiet", root, &clone).run()?;
+    let time = |case: &str, target: u32, flags: &[&str]| {
+        let dist = duct::cmd(env!("CARGO"), [&["xtask", "dist"], flags].concat()).dir(&clone).stdout_null();
+        let start = Instant::now();
+        dist.env("LOCKSTEP_CACHE", &cache).env_remove("CARGO_TARGET_DIR").run()?;
+        anyhow::Ok(format!("| {case} | {:.1} s | {target} s |\n", start.elapsed().as_secs_f32()))
+    };
+
+    let mut table = String::from("| `cargo xtask dist` | Time | Target |\n|---|---|---|\n");
+    table += &time("from nothing to both tarballs", 600, &[])?;
+    table += &time("unchanged", 2, &[])?;
+    // Every other crate of the runtime is built on this one.
+    let source = clone.join("runtime/settings/src/lib.rs");
+    File::options().append(true).open(source)?.write_all(b"pub const CHANGED: bool = true;\n")?;
+    table += &time("one architecture, after a one-line change in the runtime", 90, &["--arch", "x86_64"])?;
+    print!("{table}");
+    Ok(())
+}
