@@ -1,6 +1,7 @@
 //! How a rank joins its job, and what it can ask of its launcher afterwards.
 
 mod foreign;
+mod guard;
 mod launcher;
 mod node;
 mod pmi;

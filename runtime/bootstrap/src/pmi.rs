@@ -13,7 +13,9 @@ use lockstep_pmi::{Line, MAX_LINE, Welcome};
 use rustix::net::{SendFlags, send};
 
 use crate::{
-    Error, Result, process,
+    Error, Result,
+    guard::Guard,
+    process,
     store::{self, Store},
 };
 
@@ -28,6 +30,7 @@ pub struct Pmi {
     replies: Mutex<BufReader<UnixStream>>,
     /// The name of another launcher's store. Ours has only one.
     foreign_store: Option<String>,
+    guard: Option<Guard>,
 }
 
 impl Pmi {
@@ -40,7 +43,7 @@ impl Pmi {
             ))
         })?;
         let replies = Mutex::new(BufReader::with_capacity(2048, socket.try_clone().map_err(lost)?));
-        Ok(Pmi { socket, replies, foreign_store: None })
+        Ok(Pmi { socket, replies, foreign_store: None, guard: None })
     }
 
     pub fn greet_ours(self) -> Result<(Pmi, Welcome)> {
@@ -73,6 +76,10 @@ impl Pmi {
         let reply = self.require("get_my_kvsname", "my_kvsname")?;
         self.foreign_store =
             Some(reply.get("kvsname").ok_or_else(|| unexpected("get_my_kvsname", &reply))?.into());
+        // Slurm names its store after the step.
+        if std::env::var("SLURM_JOB_ID").is_ok_and(|job| self.store_name().starts_with(&format!("{job}."))) {
+            self.guard = self.socket.try_clone().and_then(Guard::start).ok();
+        }
         Ok((self, app_number))
     }
 
@@ -137,6 +144,7 @@ impl Store for Pmi {
     }
 
     fn finalize(&self) -> Result<()> {
+        self.guard.iter().for_each(Guard::dismiss);
         self.require("finalize", "finalize_ack").map(drop)
     }
 }

@@ -1,5 +1,6 @@
 //! Every command of an install. The name that it was called by picks the command.
 
+mod diff;
 mod info;
 mod verify;
 mod wrapper;
@@ -22,6 +23,8 @@ enum Command {
     Info(info::Options),
     /// Check every file of an install against its manifest
     Verify(verify::Options),
+    /// Explain how two installs or tarballs differ
+    Diff(diff::Options),
     /// Serve one host of a job. Every release keeps this name, so that any mpiexec can greet it
     #[command(hide = true)]
     Daemon,
@@ -50,6 +53,7 @@ fn run() -> Result<ExitCode> {
     match Command::parse() {
         Command::Info(options) => info::run(&options),
         Command::Verify(options) => verify::run(options),
+        Command::Diff(options) => diff::run(&options),
         Command::Daemon => lockstep_launcher::daemon(),
     }
 }

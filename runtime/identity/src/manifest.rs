@@ -8,6 +8,8 @@ use crate::{Digest, Error, Identity};
 
 /// Where the manifest lies in an install. It does not list itself.
 pub const PATH: &str = "share/lockstep/manifest.json";
+/// Where a signed install has the manifest's minisign signature. The manifest cannot list that either.
+pub const SIGNATURE_PATH: &str = "share/lockstep/manifest.json.minisig";
 /// Raised only when an older release would misread a manifest. Added keys do not raise it.
 pub const FORMAT: u32 = 1;
 pub const MAX_SIZE: usize = 16 << 20;

@@ -43,18 +43,21 @@ impl Install {
     }
 
     pub fn manifest(&self) -> Result<Manifest> {
-        let path = self.prefix.join(manifest::PATH);
-        let read = || read_manifest(File::open(&path)?);
-        read().with_context(|| format!("cannot read {}", path.display()))
+        Manifest::decode(&self.manifest_bytes()?).with_context(|| format!("in {}", self.prefix.display()))
     }
 
-    /// What is really in the install, apart from the manifest.
+    pub fn manifest_bytes(&self) -> Result<Vec<u8>> {
+        let path = self.prefix.join(manifest::PATH);
+        File::open(&path).and_then(read_bounded).with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    /// What is really in the install, apart from the manifest and its signature.
     pub fn scan(&self) -> Result<BTreeMap<String, Entry>> {
         let mut files = BTreeMap::new();
         for found in walkdir::WalkDir::new(&self.prefix).min_depth(1) {
             let found = found?;
             let name = found.path().strip_prefix(&self.prefix)?.to_string_lossy();
-            if (found.file_type().is_file() || found.file_type().is_symlink()) && name != manifest::PATH {
+            if (found.file_type().is_file() || found.file_type().is_symlink()) && !is_unlisted(&name) {
                 let entry = entry_at(found.path());
                 files.insert(
                     name.into(),
@@ -74,11 +77,20 @@ impl Install {
     }
 }
 
+/// Whether `path` is one of the two files that a manifest cannot list.
+pub fn is_unlisted(path: &str) -> bool {
+    [manifest::PATH, manifest::SIGNATURE_PATH].contains(&path)
+}
+
 /// Reads a manifest, but never more than its size limit.
 pub fn read_manifest(reader: impl Read) -> Result<Manifest> {
+    Ok(Manifest::decode(&read_bounded(reader)?)?)
+}
+
+fn read_bounded(reader: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(manifest::MAX_SIZE as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(Manifest::decode(&bytes)?)
+    Ok(bytes)
 }
 
 /// The manifest entry for a file with this content and mode.
