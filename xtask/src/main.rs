@@ -42,6 +42,8 @@ enum Task {
     Matrix,
     /// Measure the figures in the docs.
     Bench(bench::Options),
+    /// Generate the headers and entry points from runtime/abi/table.
+    Codegen,
 }
 
 /// The top of the checkout that cargo runs this in.
@@ -61,6 +63,7 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Repro(options) => repro::run(root(), options),
         Task::Recipe(options) => recipe::edit::run(root(), options),
         Task::Test(options) => test::run(root(), options),
+        Task::Codegen => lockstep_codegen::write_all(root()),
     }
 }
 

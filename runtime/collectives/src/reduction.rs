@@ -44,14 +44,14 @@ fn share_of(data: Buffer<'_>, size: usize, rank: usize) -> Buffer<'_> {
 
 /// Each block goes once round the ring, taking in every rank's part, and ends at its own rank.
 /// `partial` gives the place for a block in a step, which must last through the next step.
-async fn reduce_round_ring<'a>(
+async fn reduce_round_ring<'a, 'b: 'a>(
     network: &impl Network,
-    input: impl Fn(usize) -> Buffer<'a>,
+    input: impl Fn(usize) -> Buffer<'b>,
     partial: impl Fn(usize, usize) -> Buffer<'a>,
     how: Reduction<'_>,
 ) -> Buffer<'a> {
     let (rank, size) = (network.rank(), network.size());
-    let mut latest = input(before(rank, 1, size));
+    let mut latest: Buffer<'a> = input(before(rank, 1, size));
     for step in 0..size - 1 {
         let sent = network.send(after(rank, 1, size), latest.memory());
         let block = before(rank, step + 2, size);

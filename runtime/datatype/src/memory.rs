@@ -49,6 +49,11 @@ impl Memory {
         Self(self.0.part(bytes))
     }
 
+    #[must_use]
+    pub fn followed_by(self, next: Self) -> Self {
+        Self([self.0, next.0].into_iter().collect())
+    }
+
     /// Packs the bytes from `position` on into `into`.
     #[inline]
     pub fn read(&self, position: usize, into: &mut [u8]) {

@@ -62,6 +62,12 @@ impl Patience {
         idle.rounds <= SPINS && !self.is_crowded()
     }
 
+    /// Whether a caller that polls, and has found nothing so many times in a row, should yield.
+    #[inline]
+    pub fn should_yield_after(&self, empty_polls: u32) -> bool {
+        empty_polls > 0 && (empty_polls.is_multiple_of(8 * SPINS) || self.is_crowded())
+    }
+
     /// Gives up the processor. `unlocked` runs the part that blocks.
     pub fn rest(&self, idle: &mut Idle, unlocked: impl FnOnce(&dyn Fn())) {
         let now = Instant::now();

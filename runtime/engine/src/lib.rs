@@ -166,6 +166,11 @@ impl Engine {
         self.protocol.events()
     }
 
+    /// Bytes kept for messages that have no receive yet.
+    pub fn held(&self) -> usize {
+        self.protocol.held()
+    }
+
     /// Whether nothing is left to send.
     pub fn is_drained(&self) -> bool {
         self.links.is_drained()

@@ -84,6 +84,10 @@ impl Protocol {
         self.events
     }
 
+    pub fn held(&self) -> usize {
+        self.held
+    }
+
     #[inline]
     pub fn begin_round(&mut self) {
         self.satisfied = false;

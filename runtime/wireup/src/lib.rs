@@ -19,6 +19,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
+pub use system::spawn_without_signals;
 
 use lockstep_bootstrap::Job;
 use lockstep_identity::Hello;
