@@ -45,10 +45,10 @@ fn given<F>(function: Option<F>, parameter: &Parameter) -> Result<F> {
 decode! {
     [A, N: Word] Reducer<N> => UserFunction where [Type: Handles<A>], |function, parameter| {
         let function = given(function, parameter)?;
-        Ok(UserFunction(Box::new(move |input, inout, count, datatype| {
+        Ok(Box::new(move |input, inout, count, datatype| {
             // SAFETY: see the module's note.
             unsafe { function(input, inout, &mut N::from_bits(count), &mut Raw::new(datatype)) }
-        })))
+        }))
     };
 
     [A, W: Word, T: Handles<A>] Handler<Raw<W, T>> => HandlerFunction where [Code: Number<A>], |function, parameter| {

@@ -46,13 +46,15 @@ pub enum Value {
     Boxed(Fact, *mut isize),
 }
 
+type Callback<R> = Box<dyn Fn(u32, Key, Opaque, Opaque) -> R>;
+
 /// Takes the index of a handle, the key, the key's state and the value. May give a value for the copy.
-pub struct CopyFunction(pub Box<dyn Fn(u32, Key, Opaque, Opaque) -> (Code, Option<Opaque>)>);
+pub struct CopyFunction(pub Callback<(Code, Option<Opaque>)>);
 
 /// Takes the index of a handle, the key, the value and the key's state.
 pub struct DeleteFunction {
     pub kind: TypeId,
-    pub call: Box<dyn Fn(u32, Key, Opaque, Opaque) -> Code>,
+    pub call: Callback<Code>,
 }
 
 struct Keyval {
@@ -140,7 +142,7 @@ fn remove(object: &impl Attributed, keyval: &Rc<Keyval>) -> Result<()> {
     let (attributes, index) = (&object.profile().attributes, object.handle_index());
     if let Some(value) = attributes.get(keyval) {
         outside(|| (keyval.delete.call)(index, Key::Made(keyval.number), value, keyval.state))
-            .from_callback("delete")?;
+            .as_result_of("delete")?;
         attributes.0.borrow_mut().retain(|(key, _)| !Rc::ptr_eq(key, keyval));
     }
     Ok(())
@@ -156,7 +158,7 @@ pub(crate) fn copy_all<T: Attributed>(from: &T, to: &T) -> Result<()> {
     let (attributes, index) = (from.profile().attributes.0.borrow().clone(), from.handle_index());
     for (keyval, value) in attributes {
         let (code, copy) = outside(|| keyval.copy.0(index, Key::Made(keyval.number), keyval.state, value));
-        code.from_callback("copy")?;
+        code.as_result_of("copy")?;
         to.profile().attributes.0.borrow_mut().extend(copy.map(|copy| (keyval, copy)));
     }
     Ok(())

@@ -189,7 +189,7 @@ pub fn add_error_code(errorclass: Code) -> Result<Code> {
 
 pub fn add_error_string(errorcode: Code, string: &[u8]) -> Result<()> {
     ensure!(string.len() < MAX_ERROR_STRING, Arg, "string is longer than MPI_MAX_ERROR_STRING");
-    with_added(errorcode, |added| Ok(drop(added.text.replace(string.into()))))
+    with_added(errorcode, |added| Ok(added.text.replace(string.into()))).map(drop)
 }
 
 pub fn remove_error_class(errorclass: Code) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::datatype::Type;
 use crate::{ensure, error};
 
 /// Takes the input, the input and output, their count, which fits an `int`, and their datatype.
-pub struct UserFunction(pub Box<dyn Fn(*mut u8, *mut u8, usize, Handle<Type>)>);
+pub type UserFunction = Box<dyn Fn(*mut u8, *mut u8, usize, Handle<Type>)>;
 
 pub struct Op {
     registration: Registration<Self>,
@@ -74,10 +74,12 @@ impl Op {
     }
 }
 
+type BufferFunction = Box<dyn Fn(Buffer<'_>, Buffer<'_>)>;
+
 /// An operation, checked against a datatype.
 pub(crate) enum Combining {
     Kernel(Kernel),
-    User { function: Box<dyn Fn(Buffer<'_>, Buffer<'_>)>, commutes: bool },
+    User { function: BufferFunction, commutes: bool },
 }
 
 impl Combining {
@@ -99,7 +101,7 @@ impl Combining {
             for start in (0..left.count()).step_by(MOST) {
                 let count = MOST.min(left.count() - start);
                 let [left, right] = [left, right].map(|buffer| buffer.slice(start, count).address());
-                outside(|| function.0(left, right, count, handle));
+                outside(|| function(left, right, count, handle));
             }
         };
         Self::User { function: Box::new(function), commutes }

@@ -20,8 +20,8 @@ pub struct Session {
 
 static TABLE: Table<Session> = Table::new();
 static OPEN: Global<Cell<usize>> = Global(Cell::new(0));
-const PROCESS_SETS: [(&str, fn() -> Comm); 2] =
-    [("mpi://WORLD", Comm::everyone), ("mpi://SELF", Comm::alone)];
+type ProcessSet = (&'static str, fn() -> Comm);
+const PROCESS_SETS: [ProcessSet; 2] = [("mpi://WORLD", Comm::everyone), ("mpi://SELF", Comm::alone)];
 
 impl Kind for Session {
     const PREDEFINED: &[&str] = &["MPI_SESSION_NULL"];

@@ -115,7 +115,7 @@ impl Code {
     pub const SUCCESS: Self = Self::Class(Class::Success);
 
     /// Judges what a user's callback returned.
-    pub(crate) fn from_callback(self, what: &str) -> Result<()> {
+    pub(crate) fn as_result_of(self, what: &str) -> Result<()> {
         if self == Self::SUCCESS {
             Ok(())
         } else {

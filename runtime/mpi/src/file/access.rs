@@ -65,7 +65,8 @@ fn read_runs(
     let (mut runs, mut done, mut span, mut close) = (runs.peekable(), 0, Vec::new(), Vec::new());
     while let Some((start, len)) = runs.next() {
         let mut end = start + len as u64;
-        close.splice(.., [0..len]);
+        close.clear();
+        close.push(0..len);
         while let Some((at, len)) =
             runs.next_if(|&(at, len)| (end..end + SIEVE).contains(&at) && (at - start) as usize + len < STAGE)
         {

@@ -68,18 +68,19 @@ pub fn improbe(from: Party, comm: Rc<Comm>, status: Statuses) -> Result<(bool, M
     Ok((message.is_some(), Maybe(message)))
 }
 
-fn begin(data: Data, message: &mut Freeing<Message>) -> Result<(Option<Ticket>, Option<Rc<dyn Owner>>)> {
-    let (memory, mut content) = (Operand::new(data)?.memory(), None);
-    message.free(|message| Ok(content = message.content.take()))?;
-    Ok(content.map(|(claim, comm)| (engine().receive_claimed(claim, memory.into()), comm as _)).unzip())
+fn begin(data: Data, message: &mut Freeing<Message>) -> Result<(Option<Ticket>, Option<Rc<Comm>>)> {
+    let memory = Operand::new(data)?.memory();
+    let content = message.0.as_ref().and_then(|message| message.content.take());
+    free(message)?;
+    Ok(content.map(|(claim, comm)| (engine().receive_claimed(claim, memory.into()), comm)).unzip())
 }
 
 pub fn mrecv(data: Data, message: &mut Freeing<Message>, status: Statuses) -> Result<()> {
     let (ticket, owner) = begin(data, message)?;
-    finish(ticket).report(&status).map_err(|error| error.owned_by(owner))
+    finish(ticket).report(&status).map_err(|error| error.owned_by(owner.map(|comm| comm as _)))
 }
 
 pub fn imrecv(data: Data, message: &mut Freeing<Message>) -> Result<Handle<Request>> {
     let (ticket, owner) = begin(data, message)?;
-    Request::unowned(receive_state(ticket), owner)
+    Request::unowned(receive_state(ticket), owner.map(|comm| comm as _))
 }

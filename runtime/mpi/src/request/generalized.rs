@@ -31,7 +31,7 @@ impl Generalized {
     pub fn outcome(&self, consume: bool) -> Outcome {
         let (code, status) = outside(|| self.query.0(self.state, Status::EMPTY));
         let freed = if consume { self.free() } else { Ok(()) };
-        Outcome { status, result: code.from_callback("query").and(freed) }
+        Outcome { status, result: code.as_result_of("query").and(freed) }
     }
 
     /// Notes `MPI_Request_free`, and returns whether the request can go now.
@@ -41,12 +41,12 @@ impl Generalized {
     }
 
     pub fn free(&self) -> Result<()> {
-        outside(|| self.free.0(self.state)).from_callback("free")
+        outside(|| self.free.0(self.state)).as_result_of("free")
     }
 
     pub fn cancel(&self) -> Result<()> {
         let is_complete = self.is_complete();
-        outside(|| self.cancel.0(self.state, is_complete)).from_callback("cancel")
+        outside(|| self.cancel.0(self.state, is_complete)).as_result_of("cancel")
     }
 }
 

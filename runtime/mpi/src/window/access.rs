@@ -187,7 +187,10 @@ impl Win {
         let state = match (begin(&self)?, &self.reach) {
             (Some(rank), Reach::ByMessage(origin, _)) => {
                 let done = origin.local_completion(rank);
-                request::spawn(async move { Ok(done.await) })
+                request::spawn(async move {
+                    done.await;
+                    Status::EMPTY
+                })
             }
             _ => State::Complete(Status::EMPTY),
         };

@@ -164,8 +164,7 @@ impl Exposed {
             let origin = completion(ticket).await.source as usize;
             let command = unpack::<Command>(bytes)[0];
             let verb = Verb::try_read_from_bytes(command.verb.as_bytes())
-                .ok()
-                .expect("the origin is the same build");
+                .map_err(|_| error!(Intern, "rank {origin} sent an unknown command"))?;
             match verb {
                 Verb::Read | Verb::Write | Verb::Combine | Verb::Swap => {
                     self.access(verb, command, origin, data, replies).await?
@@ -207,9 +206,13 @@ impl Exposed {
         // SAFETY: the layout has been checked against the window, which the application lends us.
         let target = unsafe { Memory::new(std::ptr::null(), layout) };
         let update = match verb {
-            Verb::Read => return Ok(replies.send(origin, target).await),
+            Verb::Read => {
+                replies.send(origin, target).await;
+                return Ok(());
+            }
             Verb::Write if command.fetches == 0 && command.is_atomic == 0 && command.data_len > 0 => {
-                return Ok(data.receive(origin, target).await);
+                data.receive(origin, target).await;
+                return Ok(());
             }
             Verb::Write => Update::Replace,
             Verb::Swap => Update::Swap,
