@@ -98,7 +98,7 @@ pub fn build(root: &Path, options: &Options) -> Result<Vec<PathBuf>> {
         let signatures =
             sign(key, release, &Vec::from_iter(installs.iter().map(|it| it.content(manifest::PATH))))?;
         for (install, signature) in installs.iter_mut().zip(signatures) {
-            install.files.insert(format!("{}.minisig", manifest::PATH), Node::File(signature));
+            install.files.insert(manifest::SIGNATURE_PATH.to_owned(), Node::File(signature));
         }
     }
 

@@ -65,8 +65,7 @@ impl Sources {
 
         let lock = Lock::read(root)?;
         let mut sources = Sources { workspace: Files::new(), crates: Vec::new() };
-        let mut pending: Vec<&str> =
-            PACKAGES.into_iter().filter(|name| members.contains_key(*name)).collect();
+        let mut pending = Vec::from(PACKAGES);
         let mut seen = BTreeSet::new();
         while let Some(dependency) = pending.pop() {
             if !seen.insert(dependency) {
@@ -104,10 +103,6 @@ impl Sources {
     pub fn crates(&self) -> &[Pin] {
         &self.crates
     }
-
-    fn has_abi(&self) -> bool {
-        self.workspace.contains_key("runtime/abi/generated/mpich/shim.c")
-    }
 }
 
 fn manifest(folder: &Path) -> Result<DocumentMut> {
@@ -137,8 +132,7 @@ fn without_tests(manifest: &mut dyn TableLike) -> BTreeSet<String> {
 /// Leaves `lockstep.o` and `liblockstep_abi.a`, which no C library's configuration affects.
 fn compile(stack: &Stack, sources: &Sources) -> Result<Step> {
     let enabled = stack.features.iter().filter(|(_, feature)| feature.enabled);
-    let packages = &PACKAGES[..1 + usize::from(sources.has_abi())];
-    let flags = packages.iter().map(|package| format!("--package={package}"));
+    let flags = PACKAGES.iter().map(|package| format!("--package={package}"));
     let flags = quote(flags.chain(enabled.map(|(name, _)| format!("--features=lockstep-cli/{name}"))))?;
     let body = format!(
         r#"export RUST_LINKER=partial-gcc
@@ -147,7 +141,7 @@ cargo build --release {flags}
 cargo-licences {flags}
 cd "$TOP/target/$ARCH-unknown-linux-gnu/release"
 cp lockstep "$TOP/out/lockstep.o"
-cp liblockstep_abi.a "$TOP/out/" || true
+cp liblockstep_abi.a "$TOP/out/"
 cd "$TOP/out/licences"
 mkdir rust zig
 cp "$TOP/rust/share/doc/rust/COPYRIGHT-library.html" rust/
@@ -184,8 +178,7 @@ finish bin/lockstep -pie "$TOP/runtime/lockstep.o" $(find "$TOP"/deps/*/prefix/ 
     for name in TOOL_NAMES {
         writeln!(body, "ln -s lockstep bin/{name}")?;
     }
-    for Library { abi, soname, other_names, header_folder } in LIBRARIES.iter().filter(|_| sources.has_abi())
-    {
+    for Library { abi, soname, other_names, header_folder } in &LIBRARIES {
         writeln!(
             body,
             r#"finish lib/{soname} -shared -Wl,-soname,{soname} "-Wl,--version-script=$TOP/abi/{abi}/exports.map" \
