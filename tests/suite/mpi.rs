@@ -24,13 +24,13 @@ const CELLS: [Cell; 5] = [
 ];
 
 #[derive(Clone)]
-struct Line {
-    name: String,
-    source: String,
-    ranks: usize,
-    settings: Vec<(String, String)>,
-    arguments: Vec<String>,
-    error: Option<String>,
+pub struct Line {
+    pub name: String,
+    pub source: String,
+    pub ranks: usize,
+    pub settings: Vec<(String, String)>,
+    pub arguments: Vec<String>,
+    pub error: Option<String>,
 }
 
 impl Line {
@@ -53,12 +53,16 @@ impl Line {
     }
 }
 
-pub fn tests() -> Vec<Test> {
+pub fn lines() -> Vec<Line> {
     let list = fs::read_to_string(checkout().join("tests/programs/mpi/list")).unwrap_or_default();
     let lines =
         list.lines().map(|line| line.split('#').next().unwrap().trim()).filter(|line| !line.is_empty());
+    lines.map(Line::parse).collect()
+}
+
+pub fn tests() -> Vec<Test> {
     let mut tests = Vec::new();
-    for line in lines.map(Line::parse) {
+    for line in lines() {
         // One rank cannot be split across hosts.
         for cell in CELLS.iter().filter(|cell| cell.hosts.len() <= line.ranks) {
             let (name, line) = (format!("{}::{}", cell.name, line.name), line.clone());

@@ -20,6 +20,7 @@ pub fn step(stack: &Stack, package: &Package, dependencies: Inputs) -> Result<St
     inputs.insert("source".into(), source);
     if package.build.system == System::Cmake {
         inputs.insert("cmake".into(), Input::Pin(stack.tool("cmake")?.clone()));
+        inputs.insert("loader/libstdcxx".into(), Input::Pin(stack.tool("host-libstdcxx")?.clone()));
     }
     if package.build.system == System::Cargo {
         let crates = match &package.source {

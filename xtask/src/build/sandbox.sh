@@ -26,8 +26,8 @@ ln -s /proc/self/fd dev/fd
 ln -s fd/1 dev/stdout
 ln -s fd/2 dev/stderr
 
-# rustc and make need a loader and three libraries, and scripts expect these two names.
-for library in ".$TOP"/loader/*/lib/x86_64-linux-gnu/*; do
+# The tools need a loader and a few libraries, and scripts expect these two names.
+for library in $(find ".$TOP/loader" ! -type d); do
     ln -s "${library#.}" lib/x86_64-linux-gnu/
 done
 ln -s /lib/x86_64-linux-gnu/ld-linux-x86-64.so.2 lib64/

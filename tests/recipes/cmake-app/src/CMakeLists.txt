@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.20)
+project(cmake-app C)
+find_package(MPI REQUIRED)
+find_package(ZLIB REQUIRED)
+
+add_library(count SHARED count.c)
+set_target_properties(count PROPERTIES SOVERSION 1)
+target_link_libraries(count PRIVATE MPI::MPI_C)
+add_executable(cmake-app main.c)
+target_link_libraries(cmake-app count ZLIB::ZLIB)
+install(TARGETS cmake-app count)
