@@ -17,7 +17,7 @@ use crate::pins::Cache;
 use crate::recipe::Request;
 use crate::{hash, progress, store};
 
-const SUMS: &str = "SHA256SUMS";
+pub const SUMS: &str = "SHA256SUMS";
 const SUMS_SIGNATURE: &str = "SHA256SUMS.minisig";
 
 /// A finished file, and its name.

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 
 use crate::files::{self, Files, Node};
@@ -31,29 +31,43 @@ pub fn run(root: &Path, options: Options) -> Result<()> {
         let what = options.what.clone();
         dist::build(root, &dist::Options { what, out: Some(first.clone()), ..Default::default() })?;
     }
-    let first_files = files::read(&first)?;
+    ensure!(first.is_dir(), "{} is not a folder; name one that `cargo xtask dist` wrote", first.display());
     fetch::all(root, &options.what)?;
 
     progress::say("building again, in another folder and a hostile environment");
     let second = scratch.path().join("second");
     build_elsewhere(root, scratch.path(), &second, &options).context("the second build failed")?;
 
-    let mut report = String::new();
-    let mut outputs = files::read(&second)?;
-    outputs.remove("SHA256SUMS");
-    for (name, _) in outputs.iter().filter(|(name, node)| first_files.get(*name) != Some(node)) {
-        report += &format!("  {name}\n");
-        if name.ends_with(".tar.gz") && first_files.contains_key(name) {
-            let [a, b] = [&first, &second].map(|folder| contents(&folder.join(name)));
-            differing(&a?, &b?).for_each(|path| report += &format!("    {path}\n"));
-        }
-    }
-    if !report.is_empty() {
+    let (report, identical) = compare(&first, &second)?;
+    if !identical {
         let (first, second) = (first.display(), scratch.keep().join("second"));
         bail!("the two builds differ\n{report}help: they are in {first} and {}", second.display());
     }
-    outputs.keys().for_each(|name| println!("identical  {name}"));
+    print!("{report}");
     Ok(())
+}
+
+/// A line for each package in `second`, and for each file that differs inside a tarball.
+fn compare(first: &Path, second: &Path) -> Result<(String, bool)> {
+    let (mut report, mut identical) = (String::new(), true);
+    let firsts = files::read(first)?;
+    for (name, node) in files::read(second)?.iter().filter(|(name, _)| *name != dist::SUMS) {
+        let same = firsts.get(name) == Some(node);
+        identical &= same;
+        let verdict = if same {
+            "identical"
+        } else if firsts.contains_key(name) {
+            "different"
+        } else {
+            "not there"
+        };
+        report += &format!("{verdict}  {name}\n");
+        if !same && firsts.contains_key(name) && name.ends_with(".tar.gz") {
+            let [a, b] = [first, second].map(|folder| contents(&folder.join(name)));
+            differing(&a?, &b?).for_each(|path| report += &format!("             {path}\n"));
+        }
+    }
+    Ok((report, identical))
 }
 
 fn contents(tarball: &Path) -> Result<Files> {
@@ -115,7 +129,7 @@ fn build_elsewhere(root: &Path, scratch: &Path, out: &Path, options: &Options) -
         command = command.env(name, value);
     }
     let status = command.env("CARGO_HOME", scratch.join(".cargo")).unchecked().run()?.status;
-    anyhow::ensure!(status.success(), "{status}");
+    ensure!(status.success(), "{status}");
     Ok(())
 }
 
@@ -131,4 +145,29 @@ fn arguments(what: &dist::What) -> Vec<OsString> {
     words.extend(what.request.with.iter().map(|recipe| format!("--with={recipe}")));
     let recipes = what.request.recipes.iter().flat_map(|folder| ["--recipes".into(), folder.into()]);
     words.into_iter().map(OsString::from).chain(recipes).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::package::tarball::{gzip, tar};
+
+    #[test]
+    fn the_file_that_differs_inside_a_tarball_is_named() {
+        let [first, second] = ["Monday", "Tuesday"].map(|day| {
+            let install =
+                Files::from([("bin/same".into(), Node::file("")), ("lib/dated".into(), Node::file(day))]);
+            let tarball = Node::File(gzip(&tar("top", &install).unwrap()).unwrap());
+            let folder = tempfile::tempdir().unwrap();
+            files::mirror(
+                &Files::from([("a.json".into(), Node::file("")), ("a.tar.gz".into(), tarball)]),
+                folder.path(),
+            )
+            .unwrap();
+            folder
+        });
+        let report = "identical  a.json\ndifferent  a.tar.gz\n             lib/dated\n";
+        assert_eq!(compare(first.path(), second.path()).unwrap(), (report.to_owned(), false));
+        assert!(compare(first.path(), first.path()).unwrap().1);
+    }
 }

@@ -1,5 +1,6 @@
 //! Folders that appear whole or not at all, whoever else is building and whenever the build is stopped.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -68,24 +69,28 @@ pub fn mark_used(entry: &Path) -> Result<()> {
     Ok(File::open(entry)?.set_modified(SystemTime::now())?)
 }
 
-/// Removes the entries of `folder` that no build has used for two weeks.
+/// Removes the entries that have been unused for two weeks, or for a day if eight of their name are newer.
 pub fn prune(folder: &Path) -> Result<()> {
-    const LIFE: Duration = Duration::from_secs(14 * 24 * 3600);
-    let stale = |path: &Path| {
-        let age = || path.metadata().ok().filter(|it| it.is_dir())?.modified().ok()?.elapsed().ok();
-        age().is_some_and(|age| age > LIFE)
-    };
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?.path();
-        if stale(&entry) {
-            let _lock = lock(&entry)?;
-            if stale(&entry) {
-                // A half-removed entry must not look like a whole one.
-                let doomed = entry.with_added_extension("partial");
-                remove(&doomed)?;
-                fs::rename(&entry, &doomed)?;
-                remove(&doomed)?;
-            }
+    const DAY: Duration = Duration::from_secs(24 * 3600);
+    let age = |path: &Path| path.metadata().ok().filter(|it| it.is_dir())?.modified().ok()?.elapsed().ok();
+    let entries =
+        fs::read_dir(folder)?.flatten().filter_map(|entry| Some((age(&entry.path())?, entry.path())));
+    let mut newer = BTreeMap::<String, u32>::new();
+    for (_, entry) in BTreeSet::from_iter(entries) {
+        let name = entry.to_string_lossy().trim_end_matches(|it: char| it.is_ascii_hexdigit()).to_owned();
+        let count = newer.entry(name).or_default();
+        let life = if *count < 8 { 14 * DAY } else { DAY };
+        *count += 1;
+        let stale = || age(&entry).is_some_and(|age| age > life);
+        // Another build may use it while this one waits for the lock.
+        if let Some(_lock) = stale().then(|| lock(&entry)).transpose()?
+            && stale()
+        {
+            // A half-removed entry must not look like a whole one.
+            let doomed = entry.with_added_extension("partial");
+            remove(&doomed)?;
+            fs::rename(&entry, &doomed)?;
+            remove(&doomed)?;
         }
     }
     Ok(())
@@ -129,15 +134,22 @@ mod tests {
     }
 
     #[test]
-    fn only_entries_unused_for_weeks_are_pruned() {
+    fn only_old_or_superseded_entries_are_pruned() {
         let folder = tempfile::tempdir().unwrap();
-        let [old, used] = ["old", "used"].map(|name| folder.path().join(name));
-        for entry in [&old, &used] {
-            empty(entry).unwrap();
-            File::open(entry).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
-        }
+        let entry = |name: String, hours: u64| {
+            let entry = folder.path().join(name);
+            empty(&entry).unwrap();
+            File::open(&entry)
+                .unwrap()
+                .set_modified(SystemTime::now() - Duration::from_secs(hours * 3600))
+                .unwrap();
+            entry
+        };
+        let [old, used] = ["old-a", "used-a"].map(|name| entry(name.into(), 1000));
+        let links = Vec::from_iter((0..10).map(|index| entry(format!("link-{index}"), 30 + index)));
         mark_used(&used).unwrap();
         prune(folder.path()).unwrap();
         assert_eq!((old.exists(), used.exists()), (false, true));
+        assert_eq!(links.iter().position(|link| !link.exists()), Some(8));
     }
 }

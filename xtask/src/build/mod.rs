@@ -23,12 +23,12 @@ use crate::pins::Cache;
 use crate::{files, progress, store};
 
 /// `$TOP` in the sandbox.
-pub const TOP: &str = "/lockstep-build";
+const TOP: &str = "/lockstep-build";
 /// The prefix that every recipe is configured for. No node has it.
-pub const PREFIX: &str = "/lockstep-prefix";
+const PREFIX: &str = "/lockstep-prefix";
 
 /// How the name of `$TOP` starts where it must be a temporary folder.
-pub const SCRATCH: &str = "lockstep-step-";
+const SCRATCH: &str = "lockstep-step-";
 
 pub struct Builder {
     pub cache: Cache,
@@ -59,8 +59,11 @@ impl Builder {
         Ok(Builder { cache, folder: folder.canonicalize()?, jobs, sandboxed })
     }
 
-    pub fn folder(&self) -> &Path {
-        &self.folder
+    /// Parts of the paths that steps see, with or without a sandbox. None may end up in what they make.
+    pub fn paths(&self) -> Vec<String> {
+        let real = [self.folder.join("store/"), self.folder.join("work/"), self.cache.folder.join("trees/")];
+        let real = real.map(|folder| folder.to_string_lossy().into_owned());
+        [TOP, PREFIX, SCRATCH].map(String::from).into_iter().chain(real).collect()
     }
 
     pub fn prune(&self) -> Result<()> {

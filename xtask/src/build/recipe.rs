@@ -102,11 +102,15 @@ fn build(package: &Package) -> Result<String> {
         System::Cargo => format!(
             r#"export RUST_LINKER=gcc
 cargo build --release --locked --no-default-features {arguments}
-cargo-licences --locked --no-default-features {features}
+cargo-licences --locked --no-default-features {choice}
 mkdir -p "$prefix/bin"
 find "$TOP/target/$ARCH-unknown-linux-gnu/release" -maxdepth 1 -type f -perm -100 -exec cp {{}} "$prefix/bin/" \;
 "#,
-            features = quote(package.features.iter().flat_map(|choice| &choice.arguments))?
+            choice = quote(
+                package
+                    .arguments()
+                    .filter(|it| it.starts_with("--features=") || it.starts_with("--package="))
+            )?
         ),
     })
 }

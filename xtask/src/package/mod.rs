@@ -9,14 +9,13 @@ pub mod tarball;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use lockstep_identity::{Entry, Identity, Manifest, manifest, note};
 use object::{Object, ObjectSection};
 
 use crate::audit::{Audit, Elf};
-use crate::build::{self, Builder, in_parallel, plan::Plan};
+use crate::build::{Builder, in_parallel, plan::Plan};
 use crate::files::{self, ELF_MAGIC, Files, Node};
 use crate::hash;
 use crate::recipe::Expected;
@@ -34,10 +33,7 @@ pub struct Install<'a> {
 impl Install<'_> {
     pub fn build<'a>(builder: &Builder, plan: &'a Plan) -> Result<Install<'a>> {
         let outputs = in_parallel(&plan.steps, |(name, step)| Ok((name, builder.realise(step)?)))?;
-        let folders =
-            [Path::new(build::TOP), Path::new(build::PREFIX), builder.folder(), &builder.cache.folder];
-        let mut build_paths = folders.map(|folder| folder.to_string_lossy().into_owned()).to_vec();
-        build_paths.push(build::SCRATCH.to_owned());
+        let build_paths = builder.paths();
 
         let runtime = Expected::runtime();
         let mut install = Install { plan, files: plan.extras.clone(), crates: String::new() };

@@ -41,8 +41,7 @@ impl Session {
     /// The archive, or the folder that the client has unpacked it into.
     pub fn get(&self, client: &Client, cache: &Path) -> Result<PathBuf> {
         let mut session = self.0.lock().expect("no holder panics");
-        fs::create_dir_all(cache).with_context(|| format!("cannot create {}", cache.display()))?;
-        let scratch = session.take().map_or_else(|| TempDir::with_prefix_in("clients-", cache), Ok)?;
+        let scratch = session.take().map_or_else(|| new_scratch(&cache.join("clients")), Ok)?;
         let scratch = session.insert(scratch).path();
         let into = TempDir::new_in(scratch)?.keep();
         match client {
@@ -57,6 +56,13 @@ impl Session {
             Client::Cargo { package, manifest } => cargo(package, manifest),
         }
     }
+}
+
+fn new_scratch(folder: &Path) -> Result<TempDir> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    // What killed runs have left.
+    store::prune(folder)?;
+    Ok(TempDir::new_in(folder)?)
 }
 
 fn run(command: Expression) -> Result<String> {
