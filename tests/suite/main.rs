@@ -2,6 +2,7 @@
 
 mod building;
 mod hosts;
+mod launcher;
 mod mpi;
 mod packages;
 mod recipes;
@@ -13,6 +14,7 @@ fn main() -> std::process::ExitCode {
         ("packages", packages::tests()),
         ("recipes", recipes::tests()),
         ("hosts", hosts::tests()),
+        ("launcher", launcher::tests()),
         ("mpi", mpi::tests()),
     ])
 }

@@ -121,12 +121,16 @@ pub fn become_supervisor() {
     let _ = process::set_child_subreaper(Some(process::getpid()));
 }
 
-/// Makes `command` a child that dies with us, and that hears from the terminal only through us. It has no
-/// terminal of its own, so ssh cannot ask a question there.
-pub fn supervise(command: &mut Command) -> &mut Command {
+/// Makes `command` a child with no terminal, so that ssh cannot ask a question there.
+pub fn supervise_agent(command: &mut Command) -> &mut Command {
+    // SAFETY: the closure only makes a system call.
+    unsafe { supervise(command).pre_exec(|| Ok(process::setsid().map(drop)?)) }
+}
+
+/// Makes `command` a child that dies with us, and that starts with none of our own arrangements.
+fn supervise(command: &mut Command) -> &mut Command {
     let (limit, parent) = (FILE_LIMIT.get().copied(), process::getpid());
     let prepare = move || {
-        process::setsid()?;
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
         if process::getppid() != Some(parent) {
             return Err(io::ErrorKind::BrokenPipe.into());
@@ -140,7 +144,8 @@ pub fn supervise(command: &mut Command) -> &mut Command {
     unsafe { command.pre_exec(prepare) }
 }
 
-/// As [`supervise`], for a rank. The descriptors must stay open until the command has started.
+/// A rank hears from the terminal only through us. It gets a process group but no session: Linux schedules
+/// sessions apart, and ranks could not yield to each other. The descriptors must stay open until it has started.
 pub fn supervise_rank(command: &mut Command, socket: RawFd, lifeline: RawFd, cpus: Option<CpuSet>) {
     let prepare = move || {
         for descriptor in [socket, lifeline] {
@@ -152,5 +157,5 @@ pub fn supervise_rank(command: &mut Command, socket: RawFd, lifeline: RawFd, cpu
         lockstep_pmi::lifeline::arm(lifeline)
     };
     // SAFETY: the closure only makes system calls.
-    unsafe { supervise(command).pre_exec(prepare) };
+    unsafe { supervise(command).process_group(0).pre_exec(prepare) };
 }

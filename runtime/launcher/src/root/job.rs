@@ -64,7 +64,7 @@ impl Job {
     pub fn new(node: Node, request: &Request, placement: Placement, plan: Plan) -> Result<Job> {
         Ok(Job {
             node,
-            output: Output::new(request.tag, request.input_rank)?,
+            output: Output::new(request.tag, request.input_rank),
             poll: Poll::default(),
             draft: Some((plan, placement)),
             keep_environment_home: request.keep_environment_home,
@@ -108,6 +108,10 @@ impl Job {
         let Some(Failure { status, message, .. }) = self.failure.take() else { return 0 };
         if !message.is_empty() {
             self.give_up_at = self.give_up_at.map(|_| Instant::now() + LAST_WAIT / 10);
+            // The first writer may be stuck on standard output.
+            if !self.output.is_flushed() {
+                self.output = Output::new(None, None);
+            }
             self.output.say(&message);
             self.run_until(|job| job.output.is_flushed());
         }
@@ -115,7 +119,25 @@ impl Job {
     }
 
     fn run_until(&mut self, mut done: impl FnMut(&mut Job) -> bool) {
-        while !done(self) && !passed(self.give_up_at) {
+        loop {
+            let done = done(self);
+            match self.output.take_error() {
+                None => {}
+                // As for any command in a pipeline, that needs no message.
+                Some(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                    self.fail(Failure {
+                        kind: FailureKind::Fatal,
+                        status: 128 + SIGPIPE as u8,
+                        message: String::new(),
+                    });
+                }
+                Some(error) => {
+                    self.fail(Failure::fatal(1, format!("cannot write the job's output: {error}")))
+                }
+            }
+            if done || passed(self.give_up_at) {
+                return;
+            }
             self.node.watch(&mut self.poll, self.output.has_room());
             self.output.watch(&mut self.poll);
             if self.wants_input {
@@ -133,18 +155,7 @@ impl Job {
         for signal in self.node.advance(&self.poll) {
             self.on_signal(signal);
         }
-        match self.output.advance(&self.poll) {
-            Ok(()) => {}
-            // As for any command in a pipeline, that needs no message.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
-                self.fail(Failure {
-                    kind: FailureKind::Fatal,
-                    status: 128 + SIGPIPE as u8,
-                    message: String::new(),
-                });
-            }
-            Err(error) => self.fail(Failure::fatal(1, format!("cannot write the job's output: {error}"))),
-        }
+        self.output.advance(&self.poll);
         if let Some(bytes) = terminal::read_input(&self.poll) {
             self.wants_input = false;
             self.node.obey(&Down::Input { host: self.input_host, bytes });

@@ -1,16 +1,21 @@
 //! The launcher's own input and output. They are shared with other processes and so must stay blocking: a
-//! thread does the writing, and a reader that stops cannot keep the job from being ended.
+//! thread does any writing that might wait, so a reader that stops cannot keep the job from being ended.
 
 use std::{
-    io::{self, PipeWriter, Write},
+    io::{self, Write},
     mem,
-    os::fd::{AsFd, BorrowedFd},
+    os::fd::BorrowedFd,
     sync::mpsc::{Sender, channel},
     thread,
     time::{Duration, Instant},
 };
 
-use rustix::{io::Errno, process::getpgrp, termios::tcgetpgrp};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::Errno,
+    process::getpgrp,
+    termios::tcgetpgrp,
+};
 
 use super::lines::Lines;
 use crate::{
@@ -26,19 +31,23 @@ const STREAMS: [Stream; 2] = [Stream::Out, Stream::Err];
 
 pub struct Output {
     lines: [Lines; 2],
-    writer: Sender<(Stream, Vec<u8>)>,
+    /// Started when first needed. A second thread makes starting ranks much slower: the kernel then waits for
+    /// a grace period each time that it enlarges the table of descriptors.
+    writer: Option<Writer>,
+    unwritten: usize,
+    error: Option<io::Error>,
+}
+
+struct Writer {
+    pieces: Sender<(Stream, Vec<u8>)>,
     /// A record for each piece that the thread has dealt with: its length and its error number.
     receipts: Source,
-    unwritten: usize,
 }
 
 impl Output {
-    pub fn new(tag: Option<Tag>, input_rank: Option<u32>) -> io::Result<Output> {
-        let (writer, pieces) = channel();
-        let (receipts, receipt_writer) = io::pipe()?;
-        thread::Builder::new().spawn(move || write_pieces(pieces, receipt_writer))?;
+    pub fn new(tag: Option<Tag>, input_rank: Option<u32>) -> Output {
         let lines = STREAMS.map(|stream| Lines::new(stream, tag, input_rank));
-        Ok(Output { lines, writer, receipts: Source::new(receipts), unwritten: 0 })
+        Output { lines, writer: None, unwritten: 0, error: None }
     }
 
     pub fn has_room(&self) -> bool {
@@ -67,48 +76,81 @@ impl Output {
     }
 
     pub fn watch(&self, poll: &mut Poll) {
-        self.receipts.watch(poll);
+        self.writer.iter().for_each(|writer| writer.receipts.watch(poll));
         self.lines.iter().for_each(|lines| poll.until(lines.deadline()));
     }
 
-    pub fn advance(&mut self, poll: &Poll) -> io::Result<()> {
+    pub fn advance(&mut self, poll: &Poll) {
         self.lines.iter_mut().for_each(|lines| lines.tick(Instant::now()));
         self.write_merged();
-        self.receipts.fill(poll);
-        let mut result = Ok(());
-        for [length, error] in mem::take(&mut self.receipts.bytes).as_chunks::<4>().0.as_chunks::<2>().0 {
+        let Some(Writer { receipts, .. }) = &mut self.writer else { return };
+        receipts.fill(poll);
+        for [length, error] in mem::take(&mut receipts.bytes).as_chunks::<4>().0.as_chunks::<2>().0 {
             self.unwritten -= u32::from_ne_bytes(*length) as usize;
             if let error @ 1.. = i32::from_ne_bytes(*error) {
-                result = Err(io::Error::from_raw_os_error(error));
+                self.error = Some(io::Error::from_raw_os_error(error));
             }
         }
-        result
+    }
+
+    pub fn take_error(&mut self) -> Option<io::Error> {
+        self.error.take()
     }
 
     fn write_merged(&mut self) {
         for stream in STREAMS {
             let bytes = mem::take(&mut self.lines[stream as usize].merged);
-            self.write(stream, bytes);
+            if !bytes.is_empty() {
+                self.write(stream, bytes);
+            }
         }
     }
 
     fn write(&mut self, stream: Stream, bytes: Vec<u8>) {
-        if !bytes.is_empty() {
-            self.unwritten += bytes.len();
-            self.writer.send((stream, bytes)).expect("the thread outlives the sender");
+        self.error = self.try_write(stream, bytes).err().or(self.error.take());
+    }
+
+    fn try_write(&mut self, stream: Stream, bytes: Vec<u8>) -> io::Result<()> {
+        // A pipe that has any room has room for this much.
+        if self.is_flushed()
+            && bytes.len() <= libc::PIPE_BUF
+            && is_writable(file(stream), Some(&Timespec::default()))
+        {
+            return Ok(write_all(file(stream), &bytes)?);
         }
+        let writer = match &mut self.writer {
+            Some(writer) => writer,
+            none => none.insert(Writer::start()?),
+        };
+        self.unwritten += bytes.len();
+        writer.pieces.send((stream, bytes)).map_err(io::Error::other)
     }
 }
 
-fn write_pieces(pieces: impl IntoIterator<Item = (Stream, Vec<u8>)>, mut receipts: PipeWriter) {
-    for (stream, bytes) in pieces {
-        let written = match stream {
-            Stream::Out => write_all(io::stdout().as_fd(), &bytes),
-            Stream::Err => write_all(io::stderr().as_fd(), &bytes),
-        };
-        let error = written.err().map_or(0, Errno::raw_os_error);
-        let _ = receipts.write_all([(bytes.len() as u32).to_ne_bytes(), error.to_ne_bytes()].as_flattened());
+impl Writer {
+    fn start() -> io::Result<Writer> {
+        let (pieces, queue) = channel::<(Stream, Vec<u8>)>();
+        let (receipts, mut receipt_writer) = io::pipe()?;
+        thread::Builder::new().spawn(move || {
+            for (stream, bytes) in queue {
+                let error = write_all(file(stream), &bytes).err().map_or(0, Errno::raw_os_error);
+                let _ = receipt_writer
+                    .write_all([(bytes.len() as u32).to_ne_bytes(), error.to_ne_bytes()].as_flattened());
+            }
+        })?;
+        Ok(Writer { pieces, receipts: Source::new(receipts) })
     }
+}
+
+fn file(stream: Stream) -> BorrowedFd<'static> {
+    match stream {
+        Stream::Out => rustix::stdio::stdout(),
+        Stream::Err => rustix::stdio::stderr(),
+    }
+}
+
+fn is_writable(file: BorrowedFd<'_>, wait: Option<&Timespec>) -> bool {
+    poll(&mut [PollFd::new(&file, PollFlags::OUT)], wait) == Ok(1)
 }
 
 fn write_all(file: BorrowedFd<'_>, mut bytes: &[u8]) -> Result<(), Errno> {
@@ -116,11 +158,7 @@ fn write_all(file: BorrowedFd<'_>, mut bytes: &[u8]) -> Result<(), Errno> {
         match rustix::io::write(file, bytes) {
             Ok(count) => bytes = &bytes[count..],
             // Another process has made it nonblocking.
-            Err(Errno::AGAIN | Errno::INTR) => {
-                let mut poll = Poll::default();
-                poll.write(&file);
-                poll.wait();
-            }
+            Err(Errno::AGAIN | Errno::INTR) => _ = is_writable(file, None),
             Err(error) => return Err(error),
         }
     }

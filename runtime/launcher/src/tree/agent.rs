@@ -23,8 +23,10 @@ pub struct Agent {
 
 impl Agent {
     pub fn start(command: &mut Command) -> io::Result<(Agent, ChildStdout, ChildStdin)> {
-        let command =
-            system::supervise(command).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let command = system::supervise_agent(command)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let mut child = command.spawn()?;
         let errors = Source::new(child.stderr.take().expect("piped"));
         let agent = Agent { process: Some(Pid::from_child(&child)), errors };
