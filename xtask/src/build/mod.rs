@@ -121,10 +121,16 @@ impl Builder {
         let _token = self.jobs.acquire()?;
         let _spinner = progress::spinner(format!("building {}", step.name));
         let start = Instant::now();
-        let jobs = self.jobs.clone();
+        let (jobs, slots) = (self.jobs.clone(), thread::available_parallelism()?);
         let command =
             if sandboxed { job.in_sandbox() } else { job.on_host() }?.before_spawn(move |command| {
-                jobs.configure_make(command);
+                jobs.configure(command);
+                // With a bare -j, a Makefile that passes its flags on would start every job at once.
+                let flags =
+                    command.get_envs().find_map(|(name, value)| value.filter(|_| name == "CARGO_MAKEFLAGS"));
+                let flags =
+                    flags.unwrap_or_default().to_string_lossy().replacen("-j ", &format!("-j{slots} "), 1);
+                command.env("MAKEFLAGS", flags);
                 Ok(())
             });
         let status =

@@ -39,6 +39,9 @@ pub fn step(stack: &Stack, package: &Package, dependencies: Inputs) -> Result<St
         extras.insert(format!("{index}.patch"), Node::file(text.clone()));
         writeln!(body, "echo applying {}\npatch -p1 -i \"$TOP/extras/{index}.patch\"", quote([name])?)?;
     }
+    if package.build.system == System::Make {
+        extras.insert("make-shell".into(), Node::file(include_str!("tools/make-shell")));
+    }
     inputs.insert("extras".into(), Input::Files(extras));
 
     writeln!(body, "export DESTDIR=\"$TOP/stage\" RUN_PATH='$ORIGIN/../lib'\nprefix=\"$DESTDIR{PREFIX}\"")?;
@@ -83,9 +86,10 @@ fn build(package: &Package) -> Result<String> {
     --enable-option-checking=fatal {arguments}\n{}",
             make("")
         ),
-        System::Make => {
-            make(&format!("SHELL=\"$SHELL\" CC=$CC CXX=$CXX PREFIX={PREFIX} prefix={PREFIX} {arguments}"))
-        }
+        System::Make => make(&format!(
+            "SHELL=\"$TOP/extras/make-shell\" CC=$CC CXX=$CXX AR=$AR RANLIB=$RANLIB \\
+    PREFIX={PREFIX} prefix={PREFIX} {arguments}"
+        )),
         System::Cmake => format!(
             r#"cmake -S . -B cmake-build -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX={PREFIX} \
     -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_SKIP_RPATH=ON -DCMAKE_LINK_DEPENDS_USE_LINKER=OFF \
