@@ -2,6 +2,7 @@
 
 mod diff;
 mod info;
+mod ship;
 mod verify;
 mod wrapper;
 
@@ -25,6 +26,8 @@ enum Command {
     Verify(verify::Options),
     /// Explain how two installs or tarballs differ
     Diff(diff::Options),
+    #[command(flatten)]
+    Ship(ship::Command),
     /// Serve one host of a job. Every release keeps this name, so that any mpiexec can greet it
     #[command(hide = true)]
     Daemon,
@@ -45,7 +48,7 @@ fn run() -> Result<ExitCode> {
     let called = PathBuf::from(arguments.next().unwrap_or_default());
     let name = Path::new(called.file_name().unwrap_or_default()).to_string_lossy();
     if matches!(&*name, "mpiexec" | "mpirun") {
-        return lockstep_launcher::mpiexec(arguments, None);
+        return lockstep_launcher::mpiexec(arguments, Some(lockstep_ship::on_demand));
     }
     if let Some(wrapper) = wrapper::Wrapper::named(&name) {
         return wrapper.run(arguments);
@@ -54,6 +57,7 @@ fn run() -> Result<ExitCode> {
         Command::Info(options) => info::run(&options),
         Command::Verify(options) => verify::run(options),
         Command::Diff(options) => diff::run(&options),
+        Command::Ship(command) => ship::run(command),
         Command::Daemon => lockstep_launcher::daemon(),
     }
 }

@@ -52,7 +52,7 @@ pub fn table(others: &[(String, Hello)], reference: (&str, &Hello)) -> String {
 
 /// What to do about `hosts`, which have another build or none.
 pub fn repair(hosts: &str) -> String {
-    format!("unpack the same release's tarball on {hosts}")
+    format!("run `mpiexec --ship ...`, or `lockstep ship dist/*.tar.gz --hosts {hosts}`")
 }
 
 /// Lays out rows as indented, aligned columns, with no newline at the end.

@@ -79,6 +79,8 @@ const FOR_THE_JOB: &[Row] = rows! {
         |request, words| request.timeout = Some(seconds(&words.next()?)?);
     "--preload" "" "Use our library, whatever the program's own search path says"
         |request, _| request.preload = true;
+    "--ship" "" "Copy this install to the hosts that have another build or none"
+        |request, _| request.ship = true;
     "-iface" "LIST" "Use only these network interfaces"
         |request, words| request.variables.push((settings::INTERFACES.name().into(), words.next()?));
     "-launcher -bootstrap" "ssh|slurm" "Reach hosts this way [default: slurm in an allocation, else ssh]"
