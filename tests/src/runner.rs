@@ -116,7 +116,7 @@ fn run(name: &str, limit: Duration, sandboxed: bool, show: bool) -> Result<(), F
         Some(scratch) => command.arg(sandbox::executable()).env("LOCKSTEP_TEST_SCRATCH", scratch.path()),
         None => command.args(sandbox::words()),
     };
-    command.env(sandbox::INSIDE, name).stdin(Stdio::null());
+    command.env(sandbox::INSIDE, name).env("RUST_BACKTRACE", "0").stdin(Stdio::null());
     if !show {
         command.stdout(log.try_clone()?).stderr(log.try_clone()?);
     }

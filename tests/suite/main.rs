@@ -1,20 +1,33 @@
 //! Every integration test. A group is a module with a `tests()` function, and one line below.
 
 mod building;
+mod doctor;
 mod hosts;
+mod installs;
 mod launcher;
 mod mpi;
+mod network;
 mod packages;
+mod ray;
 mod recipes;
+mod ship;
+mod topology;
+mod variants;
 
 fn main() -> std::process::ExitCode {
     lockstep_tests::main(vec![
         // One line a group, in any order.
         ("building", building::tests()),
-        ("packages", packages::tests()),
-        ("recipes", recipes::tests()),
+        ("doctor", doctor::tests()),
         ("hosts", hosts::tests()),
+        ("installs", installs::tests()),
         ("launcher", launcher::tests()),
         ("mpi", mpi::tests()),
+        ("network", network::tests()),
+        ("packages", packages::tests()),
+        ("ray", ray::tests()),
+        ("recipes", recipes::tests()),
+        ("ship", ship::tests()),
+        ("topology", topology::tests()),
     ])
 }
