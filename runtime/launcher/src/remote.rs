@@ -72,7 +72,8 @@ pub struct Missing {
 
 impl Search {
     /// The usual places: this install's own path; that path with the other host's architecture in place of
-    /// ours; the `current` link of a shipped install; the user's own shipped install; and `PATH`.
+    /// ours; the `current` link of a shipped install; the user's own shipped install; a copy that
+    /// `mpiexec --ship` left; and `PATH`.
     pub fn own(install: &Install) -> Search {
         let mut places = vec![quote(&install.prefix)];
         let arch = &Identity::own().arch;
@@ -82,7 +83,7 @@ impl Search {
         if let Some(installs) = install.prefix.parent().filter(|parent| parent.ends_with("installs")) {
             places.push(quote(installs.with_file_name("current")));
         }
-        places.push(b"\"$HOME/.lockstep/current\" \"${found%/*/*}\"".into());
+        places.push(b"\"$HOME/.lockstep/current\" \"$copied\" \"${found%/*/*}\"".into());
         Search { places: places.join(&b' ') }
     }
 
@@ -96,9 +97,13 @@ impl Search {
     /// They take the first install of the host's architecture that is of our release, or failing that of any.
     pub fn script(&self) -> Vec<u8> {
         let (release, manifest) = (Identity::own().release, manifest::PATH);
-        let before = r#"arch=$(uname -m) prefix= tried=
+        let short = release.short();
+        let before = format!(
+            r#"arch=$(uname -m) prefix= tried=
+for copied in "$HOME"/.lockstep/installs/*-{short}-"$arch"-*; do [ -d "$copied" ] || copied=; done
 found=$(command -v lockstep) && found=$(readlink -f "$found")
-for place in "#;
+for place in "#
+        );
         let after = format!(
             r#"; do
     [ -n "$place" ] || continue

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use indicatif::HumanBytes;
-use lockstep_identity::{Identity, Manifest};
+use lockstep_identity::Identity;
 use lockstep_install::Install;
 use lockstep_launcher::remote::Ssh;
 
 use crate::call;
 use crate::deliver::Delivery;
-use crate::fleet::{Fleet, locate, values};
+use crate::fleet::{Fleet, described, locate, values};
 use crate::payload::{Payload, release_of};
 use crate::site::{Access, Folder, HOME_FOLDER, Site};
 
@@ -142,8 +142,7 @@ pub fn on_demand(ssh: &Ssh, hosts: &[String]) -> Result<()> {
             fleet.ask("Looking", wave.map(|host| (host, format!("{locate}\ndescribe \"$prefix\""))));
         let (mut lacking, mut relays) = (Vec::new(), Vec::new());
         for (host, answer) in answers {
-            let manifest =
-                values(&answer, "manifest").find_map(|text| Manifest::decode(text.as_bytes()).ok());
+            let manifest = described(&answer).and_then(Result::ok);
             match values(&answer, "prefix").next() {
                 Some(prefix) if manifest.is_some_and(|it| it.identity.agrees_with(Identity::own())) => {
                     relays.push((host, format!("{prefix}/bin/lockstep")));

@@ -6,7 +6,7 @@ use anyhow::Result;
 use lockstep_identity::Entry;
 
 use crate::call;
-use crate::fleet::{Fleet, Request};
+use crate::fleet::{Fleet, Request, described};
 use crate::payload::{self, Payload};
 use crate::site::{Access, Site};
 use crate::tree::Archive;
@@ -89,7 +89,15 @@ impl<'a> Delivery<'a> {
     }
 
     fn copy(&mut self, host: usize, payload: &'a Payload, base: &str, listing: &str) -> Result<Request> {
-        let held = payload::held(&payload.entries, listing);
+        let held = match described(listing) {
+            Some(Ok(base)) => {
+                let is_held = |&(path, entry): &(&String, &Entry)| {
+                    matches!(entry, Entry::File { .. }) && base.files.get(path) == Some(entry)
+                };
+                payload.entries.iter().filter(is_held).map(|(path, _)| path.as_str()).collect()
+            }
+            _ => payload::held(&payload.entries, listing),
+        };
         let id = self.archives.len() as u32;
         let archive = match self.archives.entry((&payload.name, held.clone())) {
             hash_map::Entry::Occupied(known) => known.get().clone(),

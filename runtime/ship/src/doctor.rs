@@ -8,7 +8,7 @@ use lockstep_identity::{Entry, Identity, Manifest, difference, hosts::fold};
 use lockstep_install::Install;
 use serde::Serialize;
 
-use crate::fleet::{Fleet, locate, values};
+use crate::fleet::{Fleet, described, locate, values};
 use crate::{payload, probe, site};
 
 /// A rank that talks to every other needs a descriptor for each.
@@ -122,7 +122,7 @@ impl Report {
         let ship = format!("run `lockstep ship dist/*.tar.gz --hosts HOSTS{}`", to.unwrap_or_default());
         // A job would go on choosing a damaged install that `ship` does not manage.
         let mend = if folder.is_some() { ship.clone() } else { format!("remove that install, then {ship}") };
-        match (&host.prefix, value("manifest").map(|text| Manifest::decode(text.as_bytes()))) {
+        match (&host.prefix, described(answer)) {
             (Some(prefix), Some(Ok(manifest))) => {
                 let verdict = answer.lines().any(|line| line == "broken").then(|| values("verify").collect());
                 let damage = damage(&manifest, answer, verdict);

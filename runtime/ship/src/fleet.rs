@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
+use lockstep_identity::Manifest;
 use lockstep_install::Install;
 use lockstep_launcher::hosts;
 use lockstep_launcher::remote::{Search, Ssh};
@@ -45,6 +46,11 @@ pub fn locate(own: &Install) -> String {
 /// What follows `key` on the lines of an answer that start with it.
 pub fn values<'a>(answer: &'a str, key: &'static str) -> impl Iterator<Item = &'a str> {
     answer.lines().filter_map(move |line| line.strip_prefix(key)?.strip_prefix(' '))
+}
+
+/// The manifest in the answer of `describe`, if it found an install.
+pub fn described(answer: &str) -> Option<Result<Manifest>> {
+    values(answer, "manifest").next().map(|text| Ok(Manifest::decode(text.as_bytes())?))
 }
 
 struct Shell {
