@@ -24,12 +24,12 @@ macro_rules! entries {
         use $crate::own;
 
         macro_rules! entry {
-                                    ($name:ident $parameters:tt -> $returns:ty $body:block) => {
-                                        #[unsafe(export_name = concat!($prefix, stringify!($name)))]
-                                        #[allow(non_snake_case, clippy::let_unit_value)]
-                                        unsafe extern "C" fn $name $parameters -> $returns $body
-                                    };
-                                }
+                                            ($name:ident $parameters:tt -> $returns:ty $body:block) => {
+                                                #[unsafe(export_name = concat!($prefix, stringify!($name)))]
+                                                #[allow(non_snake_case, clippy::let_unit_value)]
+                                                unsafe extern "C" fn $name $parameters -> $returns $body
+                                            };
+                                        }
         include!("../generated/entries.rs");
     };
 }

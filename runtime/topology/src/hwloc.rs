@@ -13,8 +13,9 @@ const PU: c_uint = 3;
 const L3CACHE: c_uint = 6;
 const KEEP_ALL: c_uint = 0;
 const KEEP_NONE: c_uint = 1;
-/// Leave the binding alone, and skip distances, memory attributes and CPU kinds.
-const FLAGS: c_ulong = 0b1111 << 6;
+/// Leave the binding alone, and skip distances, memory attributes and CPU kinds. The lowest bit skips the
+/// cpuset too, which the caller's affinity already reflects.
+const FLAGS: c_ulong = 0b1111 << 6 | 1;
 
 /// The start of `struct hwloc_obj`.
 #[repr(C)]

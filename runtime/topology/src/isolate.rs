@@ -29,6 +29,7 @@ pub fn run(probe: impl FnOnce() -> Vec<usize>) -> Result<Vec<usize>, String> {
             let _ = File::create("/dev/null").map(rustix::stdio::dup2_stderr);
             let bytes: Vec<u8> = probe().into_iter().flat_map(usize::to_ne_bytes).collect();
             let _ = writer.write_all(&bytes);
+            drop(writer);
             // SAFETY: the parent's exit handlers and buffers are not ours to run or flush.
             unsafe { libc::_exit(0) }
         }
@@ -41,11 +42,10 @@ pub fn run(probe: impl FnOnce() -> Vec<usize>) -> Result<Vec<usize>, String> {
         let _ = kill_process(child, Signal::KILL);
     }
     let bytes = bytes.ok_or_else(|| format!("the topology probe gave no answer in {TIME_LIMIT:?}"))?;
-    match waitpid(Some(child), WaitOptions::empty())
-        .ok()
-        .flatten()
-        .and_then(|(_, it)| it.terminating_signal())
-    {
+    // A probe that has answered is left to exit meanwhile, and the caller reaps it with its other children.
+    let status =
+        bytes.is_empty().then(|| waitpid(Some(child), WaitOptions::empty()).ok().flatten()).flatten();
+    match status.and_then(|(_, status)| status.terminating_signal()) {
         Some(signal) => Err(format!("the topology probe crashed with signal {signal}")),
         None => Ok(bytes.as_chunks::<WORD>().0.iter().map(|word| usize::from_ne_bytes(*word)).collect()),
     }

@@ -2,7 +2,6 @@
 
 use std::{
     io,
-    process::Stdio,
     time::{Duration, Instant},
 };
 
@@ -16,7 +15,7 @@ use super::{
     Role, library,
     rank::{Phase, Rank},
     server::Server,
-    spawn::{LibraryFolder, Seat, Site, Template},
+    spawn::{InputFrom, LibraryFolder, Seat, Site, Template},
     strays,
 };
 use crate::{
@@ -227,7 +226,7 @@ fn spawn_all(
         });
         None
     });
-    let mut template: Option<(usize, Template<'_>)> = None;
+    let mut template: Option<(usize, Template)> = None;
     for (local_number, &number) in numbers.iter().enumerate() {
         let who = || format!("rank {number} on {host}");
         let app = plan.programs.partition_point(|program| program.end <= number);
@@ -242,9 +241,9 @@ fn spawn_all(
             up.push(Up::Note { topic: who(), text: format!("{} {state}", who()) });
         }
         let input = match site.role {
-            _ if plan.input_rank != Some(number) => Stdio::null(),
-            Role::Launcher if !rustix::termios::isatty(io::stdin()) => Stdio::inherit(),
-            _ => Stdio::piped(),
+            _ if plan.input_rank != Some(number) => InputFrom::Nowhere,
+            Role::Launcher if !rustix::termios::isatty(io::stdin()) => InputFrom::Launcher,
+            _ => InputFrom::Pipe,
         };
         let seat = Seat { number, app_number: app as u32, size, local_number, local_size: numbers.len() };
         let (rank, input) = template.spawn(&seat, cpus, input).with_context(who)?;

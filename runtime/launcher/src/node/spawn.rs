@@ -3,15 +3,15 @@
 use std::{
     collections::BTreeMap,
     env,
-    ffi::{OsStr, OsString},
+    ffi::{CString, OsStr},
     fs::File,
     io,
     os::{
-        fd::AsRawFd,
-        unix::{ffi::OsStrExt, net::UnixStream, process::CommandExt},
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::{ffi::OsStrExt, net::UnixStream},
     },
     path::{Path, PathBuf},
-    process::{self, Command, Stdio},
+    process,
 };
 
 use anyhow::{Context, Result, bail};
@@ -19,7 +19,6 @@ use lockstep_install::Install;
 use lockstep_pmi::{DAEMON_FD, Keys};
 use rustix::{
     fs::{Access, access},
-    process::Pid,
     thread::CpuSet,
 };
 
@@ -31,7 +30,7 @@ use super::{
 use crate::{
     channel::{Sink, Source},
     message::{Plan, Program, Stream, Up},
-    system,
+    system::RankProcess,
     tree::srun,
 };
 
@@ -57,12 +56,29 @@ impl LibraryFolder {
 }
 
 /// What the ranks of one program on one node have in common.
-pub struct Template<'a> {
-    program: &'a Program,
-    file: PathBuf,
-    folder: PathBuf,
-    /// Those that differ from the daemon's own.
-    variables: BTreeMap<OsString, OsString>,
+pub struct Template {
+    file: CString,
+    folder: CString,
+    arguments: Vec<CString>,
+    environment: Vec<CString>,
+}
+
+/// The variables that each rank has its own value of. With `PMI_FD` another MPI speaks to us, and can be
+/// refused. The later ones are for wrapper scripts.
+const OWN_VARIABLES: [[&str; 2]; 5] = [
+    [DAEMON_FD, "PMI_FD"],
+    ["PMI_RANK", "OMPI_COMM_WORLD_RANK"],
+    ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"],
+    ["MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK"],
+    ["MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE"],
+];
+
+/// Where a rank's input comes from.
+#[derive(Clone, Copy)]
+pub enum InputFrom {
+    Nowhere,
+    Launcher,
+    Pipe,
 }
 
 /// One rank's place in the job.
@@ -82,13 +98,13 @@ pub struct Site<'a> {
     pub libraries: &'a LibraryFolder,
 }
 
-impl<'a> Template<'a> {
-    pub fn new(program: &'a Program, site: &Site<'_>, up: &mut Vec<Up>) -> Result<Template<'a>> {
+impl Template {
+    pub fn new(program: &Program, site: &Site<'_>, up: &mut Vec<Up>) -> Result<Template> {
         let forwarded = site.plan.environment.iter().filter(|_| site.role == Role::Daemon);
-        let mut variables: BTreeMap<_, _> = forwarded.chain(&program.variables).cloned().collect();
+        let mut variables: BTreeMap<_, _> =
+            env::vars_os().chain(forwarded.chain(&program.variables).cloned()).collect();
         let mut prepend = |name: &str, first: PathBuf, default: &str| {
-            let rest =
-                variables.remove(OsStr::new(name)).or_else(|| env::var_os(name)).unwrap_or(default.into());
+            let rest = variables.remove(OsStr::new(name)).unwrap_or(default.into());
             let parts = [first.into_os_string(), rest].into_iter().filter(|part| !part.is_empty());
             variables.insert(name.into(), parts.collect::<Vec<_>>().join(OsStr::new(":")));
         };
@@ -103,53 +119,87 @@ impl<'a> Template<'a> {
         library::check_linkage(&file, &site.install.lib().join(library::SONAME))?;
         variables.insert("PWD".into(), folder.clone().into());
         variables.insert(strays::JOB_ID.into(), Keys(site.plan.keys).job_id().into());
-        Ok(Template { program, file, folder, variables })
+        for name in OWN_VARIABLES.as_flattened().iter().chain([&srun::CALL_BACK]) {
+            variables.remove(OsStr::new(name));
+        }
+        Ok(Template {
+            file: c_string(file),
+            folder: c_string(folder),
+            arguments: program.command.iter().map(c_string).collect(),
+            environment: variables
+                .into_iter()
+                .map(|(name, value)| c_string([name, value].join(OsStr::new("="))))
+                .collect(),
+        })
     }
 
-    /// Also gives the rank's input, if `input` is a pipe.
-    pub fn spawn(&self, seat: &Seat, cpus: Option<&[usize]>, input: Stdio) -> Result<(Rank, Option<Sink>)> {
-        let cannot_run = || format!("cannot run {}", self.file.display());
-        let (socket, its_socket) = UnixStream::pair().with_context(cannot_run)?;
-        let (its_lifeline, lifeline) = io::pipe().with_context(cannot_run)?;
+    /// Also gives the rank's input, if that is a pipe.
+    pub fn spawn(
+        &self,
+        seat: &Seat,
+        cpus: Option<&[usize]>,
+        input: InputFrom,
+    ) -> Result<(Rank, Option<Sink>)> {
+        self.try_spawn(seat, cpus, input)
+            .with_context(|| format!("cannot run {}", self.file.to_string_lossy()))
+    }
 
-        let mut command = Command::new(&self.file);
-        command.arg0(&self.program.command[0]).args(&self.program.command[1..]).current_dir(&self.folder);
-        command.envs(&self.variables).env_remove(srun::CALL_BACK);
-        // With `PMI_FD` another MPI speaks to us, and can be refused. The rest is for wrapper scripts.
-        for (names, value) in [
-            (&[DAEMON_FD, "PMI_FD"], its_socket.as_raw_fd() as usize),
-            (&["PMI_RANK", "OMPI_COMM_WORLD_RANK"], seat.number as usize),
-            (&["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"], seat.size as usize),
-            (&["MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK"], seat.local_number),
-            (&["MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE"], seat.local_size),
-        ] {
-            command.envs(names.map(|name| (name, value.to_string())));
-        }
-        command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let cpus = cpus.map(|cpus| {
-            let mut set = CpuSet::new();
-            cpus.iter().for_each(|&cpu| set.set(cpu));
-            set
-        });
-        system::supervise_rank(&mut command, its_socket.as_raw_fd(), its_lifeline.as_raw_fd(), cpus);
+    fn try_spawn(
+        &self,
+        seat: &Seat,
+        cpus: Option<&[usize]>,
+        input: InputFrom,
+    ) -> io::Result<(Rank, Option<Sink>)> {
+        let (socket, its_socket) = UnixStream::pair()?;
+        let replies = Sink::new(socket.try_clone()?);
+        let (its_lifeline, lifeline) = io::pipe()?;
+        let ((output, its_output), (errors, its_errors)) = (io::pipe()?, io::pipe()?);
+        let (its_input, input): (OwnedFd, _) = match input {
+            InputFrom::Nowhere => (File::open("/dev/null")?.into(), None),
+            InputFrom::Launcher => (io::stdin().as_fd().try_clone_to_owned()?, None),
+            InputFrom::Pipe => io::pipe().map(|(reader, writer)| (reader.into(), Some(Sink::new(writer))))?,
+        };
+        let values = [
+            its_socket.as_raw_fd() as usize,
+            seat.number as usize,
+            seat.size as usize,
+            seat.local_number,
+            seat.local_size,
+        ];
+        let own_variables: Vec<_> = (OWN_VARIABLES.iter().zip(values))
+            .flat_map(|(names, value)| names.map(|name| c_string(format!("{name}={value}"))))
+            .collect();
 
-        let replies = Sink::new(socket.try_clone().with_context(cannot_run)?);
-        let mut child = command.spawn().with_context(cannot_run)?;
+        let process = RankProcess {
+            file: &self.file,
+            folder: &self.folder,
+            arguments: &self.arguments,
+            environment: [&self.environment, &own_variables],
+            streams: [its_input.as_fd(), its_output.as_fd(), its_errors.as_fd()],
+            socket: its_socket.as_fd(),
+            lifeline: its_lifeline.as_fd(),
+            cpus: cpus.map(|cpus| {
+                let mut set = CpuSet::new();
+                cpus.iter().for_each(|&cpu| set.set(cpu));
+                set
+            }),
+        };
         let rank = Rank {
             number: seat.number,
             app_number: seat.app_number,
-            process: Some(Pid::from_child(&child)),
+            process: Some(process.start()?),
             phase: Phase::Started,
             requests: Source::new(socket),
             replies,
-            streams: vec![
-                (Stream::Out, Source::new(child.stdout.take().expect("piped"))),
-                (Stream::Err, Source::new(child.stderr.take().expect("piped"))),
-            ],
+            streams: vec![(Stream::Out, Source::new(output)), (Stream::Err, Source::new(errors))],
             lifeline: Some((lifeline, its_lifeline.as_raw_fd())),
         };
-        Ok((rank, child.stdin.take().map(Sink::new)))
+        Ok((rank, input))
     }
+}
+
+fn c_string(text: impl AsRef<OsStr>) -> CString {
+    CString::new(text.as_ref().as_bytes()).expect("it came from a command line or an environment")
 }
 
 fn folder(program: &Program, host: &str, up: &mut Vec<Up>) -> Result<PathBuf> {

@@ -1,26 +1,20 @@
 //! Waiting, signals and starting processes: all of the launcher's `unsafe`.
 
+mod child;
+
 use std::{
     ffi::CStr,
     fs::File,
     io::{self, Read},
     mem,
-    os::{
-        fd::{AsRawFd, BorrowedFd, FromRawFd, RawFd},
-        unix::process::CommandExt,
-    },
-    process::Command,
+    os::fd::{AsRawFd, FromRawFd, RawFd},
     ptr,
-    sync::OnceLock,
     time::Instant,
 };
 
 use libc::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
-use rustix::{
-    io::{FdFlags, fcntl_setfd},
-    process::{self, Resource, Rlimit, Signal},
-    thread::{CpuSet, sched_setaffinity},
-};
+
+pub use self::child::{RankProcess, become_supervisor, supervise_agent};
 
 /// One round of waiting: all parts say what they wait for, and afterwards ask what happened.
 #[derive(Default)]
@@ -109,53 +103,4 @@ pub fn is_fatal(signal: i32) -> bool {
 pub fn describe_signal(signal: i32) -> String {
     // SAFETY: `strsignal` always gives a string, which lasts until this thread's next call.
     format!("signal {signal} ({})", unsafe { CStr::from_ptr(libc::strsignal(signal)) }.to_string_lossy())
-}
-
-/// The limit on open files that we were started with, and that our children get back.
-static FILE_LIMIT: OnceLock<Rlimit> = OnceLock::new();
-
-/// A daemon holds several descriptors for each rank, and adopts the orphans that ranks leave.
-pub fn become_supervisor() {
-    let limit = *FILE_LIMIT.get_or_init(|| process::getrlimit(Resource::Nofile));
-    let _ = process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-    let _ = process::set_child_subreaper(Some(process::getpid()));
-}
-
-/// Makes `command` a child with no terminal, so that ssh cannot ask a question there.
-pub fn supervise_agent(command: &mut Command) -> &mut Command {
-    // SAFETY: the closure only makes a system call.
-    unsafe { supervise(command).pre_exec(|| Ok(process::setsid().map(drop)?)) }
-}
-
-/// Makes `command` a child that dies with us, and that starts with none of our own arrangements.
-fn supervise(command: &mut Command) -> &mut Command {
-    let (limit, parent) = (FILE_LIMIT.get().copied(), process::getpid());
-    let prepare = move || {
-        process::set_parent_process_death_signal(Some(Signal::KILL))?;
-        if process::getppid() != Some(parent) {
-            return Err(io::ErrorKind::BrokenPipe.into());
-        }
-        limit.map_or(Ok(()), |limit| process::setrlimit(Resource::Nofile, limit))?;
-        // SAFETY: a set of zeros is empty.
-        unsafe { libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), ptr::null_mut()) };
-        Ok(())
-    };
-    // SAFETY: the closure only makes system calls.
-    unsafe { command.pre_exec(prepare) }
-}
-
-/// A rank hears from the terminal only through us. It gets a process group but no session: Linux schedules
-/// sessions apart, and ranks could not yield to each other. The descriptors must stay open until it has started.
-pub fn supervise_rank(command: &mut Command, socket: RawFd, lifeline: RawFd, cpus: Option<CpuSet>) {
-    let prepare = move || {
-        for descriptor in [socket, lifeline] {
-            // SAFETY: the caller keeps it open.
-            fcntl_setfd(unsafe { BorrowedFd::borrow_raw(descriptor) }, FdFlags::empty())?;
-        }
-        // A rank that cannot be bound can still run.
-        let _ = cpus.map(|cpus| sched_setaffinity(None, &cpus));
-        lockstep_pmi::lifeline::arm(lifeline)
-    };
-    // SAFETY: the closure only makes system calls.
-    unsafe { supervise(command).process_group(0).pre_exec(prepare) };
 }
