@@ -35,6 +35,12 @@ fn an_older_install_on_the_search_path() {
     assert_eq!((outcome.stdout.as_str(), outcome.stderr.matches("error").count()), ("", 1));
     greeted_from(a.sh("mpiexec --preload -n 2 ./program"), &["a"; 2]);
 
+    let flags =
+        "-I/opt/old/include/mpi_abi -L/opt/old/lib -lmpi_abi -Wl,--disable-new-dtags,-rpath,/opt/old/lib";
+    a.sh(&format!("cc /run/checkout/{HELLO} -o standard {flags}")).succeeds();
+    a.sh("mpiexec -n 2 ./standard").fails().says(&["/opt/old/lib/libmpi_abi.so.1", old_release]);
+    greeted_from(a.sh("mpiexec --preload -n 2 ./standard"), &["a"; 2]);
+
     // The loader's variables cannot hold this path.
     a.sh("mv /opt/lockstep '/opt/a b:$LIB'").succeeds();
     greeted_from(a.sh("'/opt/a b:$LIB/bin/mpiexec' --preload -n 2 ./program"), &["a"; 2]);

@@ -44,7 +44,7 @@ fn greeted_from(outcome: Outcome, hosts: &[impl AsRef<str>]) {
 fn age(host: &Host, prefix: &str) -> &'static str {
     let info = host.sh(&format!("{PREFIX}/bin/lockstep info")).succeeds().stdout;
     let release = info.lines().find_map(|line| line.strip_prefix("release")).unwrap().trim();
-    for file in ["bin/lockstep", "lib/libmpi.so.12", "share/lockstep/manifest.json"] {
+    for file in ["bin/lockstep", "lib/libmpi.so.12", "lib/libmpi_abi.so.1", "share/lockstep/manifest.json"] {
         let path = host.path(format!("{prefix}/{file}"));
         let mut bytes = fs::read(&path).unwrap();
         let at = bytes.windows(release.len()).position(|window| window == release.as_bytes()).unwrap();

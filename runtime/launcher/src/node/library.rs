@@ -18,6 +18,7 @@ use super::strays;
 use crate::message::Failure;
 
 pub const SONAME: &str = "libmpi.so.12";
+const STANDARD_SONAME: &str = "libmpi_abi.so.1";
 
 const REPAIR: &str = "help: run `mpiexec --preload ...`, or link the program again with this install's mpicc";
 
@@ -44,9 +45,11 @@ fn mapped_mpi(process: Pid) -> Option<String> {
 }
 
 /// A program for Open MPI would never speak to us: each of its ranks would run as a job of its own.
-pub fn check_linkage(program: &Path, ours: &Path) -> Result<()> {
-    let foreign = |name: &String| name.starts_with("libmpi.so.") && name != SONAME;
-    if let Some(name) = needed(program).into_iter().flatten().find(foreign) {
+/// Gives the name of our library for the program's ABI.
+pub fn check_linkage(program: &Path, ours: &Path) -> Result<&'static str> {
+    let needed = needed(program).unwrap_or_default();
+    let foreign = |name: &&String| name.starts_with("libmpi.so.") && *name != SONAME;
+    if let Some(name) = needed.iter().find(foreign) {
         bail!(
             "{} needs {name}, the library of another MPI, which {} cannot replace\n\
              help: build the program again with this install's mpicc",
@@ -54,7 +57,7 @@ pub fn check_linkage(program: &Path, ours: &Path) -> Result<()> {
             ours.display()
         );
     }
-    Ok(())
+    Ok(if needed.iter().any(|name| name == STANDARD_SONAME) { STANDARD_SONAME } else { SONAME })
 }
 
 fn needed(program: &Path) -> Option<Vec<String>> {

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     env,
-    ffi::{CString, OsStr},
+    ffi::{CString, OsStr, OsString},
     fs::File,
     io,
     os::{
@@ -103,20 +103,14 @@ impl Template {
         let forwarded = site.plan.environment.iter().filter(|_| site.role == Role::Daemon);
         let mut variables: BTreeMap<_, _> =
             env::vars_os().chain(forwarded.chain(&program.variables).cloned()).collect();
-        let mut prepend = |name: &str, first: PathBuf, default: &str| {
-            let rest = variables.remove(OsStr::new(name)).unwrap_or(default.into());
-            let parts = [first.into_os_string(), rest].into_iter().filter(|part| !part.is_empty());
-            variables.insert(name.into(), parts.collect::<Vec<_>>().join(OsStr::new(":")));
-        };
-        prepend("PATH", site.install.prefix.join("bin"), "/usr/bin:/bin");
-        prepend("LD_LIBRARY_PATH", site.libraries.path.clone(), "");
-        if site.plan.preload {
-            prepend("LD_PRELOAD", site.libraries.path.join(library::SONAME), "");
-        }
-
+        prepend(&mut variables, "PATH", site.install.prefix.join("bin"), "/usr/bin:/bin");
+        prepend(&mut variables, "LD_LIBRARY_PATH", site.libraries.path.clone(), "");
         let folder = folder(program, site.host, up)?;
         let file = find(&program.command[0], &variables[OsStr::new("PATH")], &folder)?;
-        library::check_linkage(&file, &site.install.lib().join(library::SONAME))?;
+        let library = library::check_linkage(&file, &site.install.lib().join(library::SONAME))?;
+        if site.plan.preload {
+            prepend(&mut variables, "LD_PRELOAD", site.libraries.path.join(library), "");
+        }
         variables.insert("PWD".into(), folder.clone().into());
         variables.insert(strays::JOB_ID.into(), Keys(site.plan.keys).job_id().into());
         for name in OWN_VARIABLES.as_flattened().iter().chain([&srun::CALL_BACK]) {
@@ -196,6 +190,13 @@ impl Template {
         };
         Ok((rank, input))
     }
+}
+
+/// An empty item in such a list would stand for the working folder.
+fn prepend(variables: &mut BTreeMap<OsString, OsString>, name: &str, first: PathBuf, default: &str) {
+    let rest = variables.remove(OsStr::new(name)).unwrap_or(default.into());
+    let parts = [first.into_os_string(), rest].into_iter().filter(|part| !part.is_empty());
+    variables.insert(name.into(), parts.collect::<Vec<_>>().join(OsStr::new(":")));
 }
 
 fn c_string(text: impl AsRef<OsStr>) -> CString {

@@ -3,9 +3,10 @@
 mod options;
 mod placement;
 
-use std::{ffi::OsString, time::Duration};
+use std::{env, ffi::OsString, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
+use lockstep_settings::Value;
 use lockstep_topology::Policy;
 
 pub use self::{options::help, placement::Placement};
@@ -65,6 +66,8 @@ pub enum Query {
 impl Request {
     pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Request> {
         let mut request = Request { input_rank: Some(0), ..Request::default() };
+        // Hydra's way to set it.
+        request.timeout = env::var_os("MPIEXEC_TIMEOUT").and_then(|text| Duration::parse(&text));
         let mut words = arguments.into_iter().peekable();
         loop {
             request.programs.push(Program::default());

@@ -91,6 +91,9 @@ const FOR_THE_JOB: &[Row] = rows! {
         |request, words| mca(request, &words.text()?, words.text()?);
     "--oversubscribe --allow-run-as-root -byslot -genvall -envall" "" "Accepted; these are the defaults"
         |_, _| {};
+    "-q --quiet -v --verbose --display-map --display-allocation --use-hwthread-cpus -print-all-exitcodes" ""
+        "Accepted, with no effect"
+        |request, words| request.without_effect.push(words.option.into());
     "-h --help" "" "Show this"
         |request, _| request.query = Some(Query::Help);
     "-V --version" "" "Show the version"
@@ -115,6 +118,7 @@ pub fn help() -> String {
 
 /// The words after an option.
 struct Values<'a> {
+    option: &'a str,
     /// From `--option=value`.
     attached: Option<OsString>,
     rest: &'a mut dyn Iterator<Item = OsString>,
@@ -147,7 +151,7 @@ pub fn apply(request: &mut Request, word: &OsStr, rest: &mut dyn Iterator<Item =
     let Some(row) = FOR_ONE_PROGRAM.iter().chain(FOR_THE_JOB).find(named) else {
         bail!("{name} is not an option of this mpiexec\nhelp: `mpiexec --help` lists them");
     };
-    let mut values = Values { attached, rest };
+    let mut values = Values { option: &name, attached, rest };
     (row.apply)(request, &mut values).with_context(|| name.to_string())?;
     ensure!(values.attached.is_none(), "{name} takes no value");
     Ok(())
