@@ -4,6 +4,7 @@ mod arch;
 mod audit;
 mod bench;
 mod build;
+mod conformance;
 mod dist;
 mod fetch;
 mod files;
@@ -44,6 +45,8 @@ enum Task {
     Bench(bench::Options),
     /// Generate the headers and entry points from runtime/abi/table.
     Codegen,
+    /// Run other projects' test suites against the tarball.
+    Conformance(conformance::Options),
 }
 
 /// The top of the checkout that cargo runs this in.
@@ -63,6 +66,7 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Repro(options) => repro::run(root(), options),
         Task::Recipe(options) => recipe::edit::run(root(), options),
         Task::Test(options) => test::run(root(), options),
+        Task::Conformance(options) => conformance::run(root(), &options),
         Task::Codegen => lockstep_codegen::write_all(root()),
     }
 }

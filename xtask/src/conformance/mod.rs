@@ -1,0 +1,154 @@
+//! `cargo xtask conformance`: runs other projects' test suites, unmodified, against the tarball.
+
+mod mpi4py;
+mod mpich;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Output;
+
+use anyhow::{Context, Result, ensure};
+use duct::cmd;
+
+use crate::pins::{Selection, unpack};
+use crate::store;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Suite {
+    /// MPICH's C tests
+    Mpich,
+    /// MPICH's tests over its pool of datatypes
+    MpichPool,
+    /// mpi4py's tests, with its wheel, which uses the MPICH ABI
+    Mpi4py,
+    /// mpi4py's tests, built for the standard ABI
+    Mpi4pyAbi,
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Which suites to run [default: all]
+    suites: Vec<Suite>,
+    /// Run only the tests whose names hold this text; may be repeated
+    #[arg(long, value_name = "TEXT")]
+    only: Vec<String>,
+    /// Split each job's ranks across two test hosts
+    #[arg(long)]
+    two_hosts: bool,
+    /// Test this install, and not a new tarball
+    #[arg(long, value_name = "DIR", conflicts_with = "two_hosts")]
+    prefix: Option<PathBuf>,
+}
+
+/// Where suites are built and how their jobs run.
+struct Bench<'a> {
+    root: &'a Path,
+    folder: PathBuf,
+    prefix: PathBuf,
+    options: &'a Options,
+}
+
+impl Bench<'_> {
+    fn wants(&self, name: &str) -> bool {
+        self.options.only.is_empty() || self.options.only.iter().any(|text| name.contains(text))
+    }
+
+    /// Runs a job in `place`, which is relative to the folder. `words` may start with `NAME=VALUE`s.
+    fn job(&self, place: &Path, ranks: usize, seconds: u32, words: &[String]) -> Result<Output> {
+        let (ranks_text, limit) = (ranks.to_string(), seconds.to_string());
+        let mut line = vec!["-n", &ranks_text, "--timeout", &limit];
+        let hosts = format!("a:{},b:{}", ranks.div_ceil(2), (ranks / 2).max(1));
+        let shared = Path::new("/run/shared").join(place).display().to_string();
+        let command = if self.options.two_hosts {
+            let folder = self.folder.display().to_string();
+            let harness = [
+                "run",
+                "--quiet",
+                "--package",
+                "lockstep-tests",
+                "--",
+                "--share",
+                &folder,
+                "a",
+                "b",
+                "--",
+                "mpiexec",
+            ];
+            line.extend(["-H", &hosts, "-wdir", &shared, "env"]);
+            cmd(env!("CARGO"), harness.into_iter().chain(line).chain(words.iter().map(String::as_str)))
+                .dir(self.root)
+        } else {
+            let line = line.into_iter().chain(["env"]).chain(words.iter().map(String::as_str));
+            cmd(self.prefix.join("bin/mpiexec"), line).dir(self.folder.join(place))
+        };
+        Ok(command.stdin_null().stderr_to_stdout().stdout_capture().unchecked().run()?)
+    }
+}
+
+/// Counts outcomes, and knows which failures `tests/conformance/excluded` explains.
+#[derive(Default)]
+struct Tally {
+    excluded: BTreeMap<String, String>,
+    passed: usize,
+    failed: usize,
+    skipped: usize,
+    explained: usize,
+}
+
+impl Tally {
+    fn new(root: &Path) -> Result<Self> {
+        let text = fs::read_to_string(root.join("tests/conformance/excluded"))?;
+        let entries = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).map(|line| {
+            let (name, reason) =
+                line.split_once(' ').with_context(|| format!("`{line}` is excluded for no reason"))?;
+            Ok((name.into(), reason.trim().into()))
+        });
+        Ok(Self { excluded: entries.collect::<Result<_>>()?, ..Self::default() })
+    }
+
+    /// Counts the test, if it is excluded.
+    fn excuses(&mut self, name: &str) -> bool {
+        let is_excluded =
+            self.excluded.keys().any(|key| key == name || key.ends_with('/') && name.starts_with(key));
+        self.explained += usize::from(is_excluded);
+        is_excluded
+    }
+
+    fn fail(&mut self, name: &str, output: &str) {
+        self.failed += 1;
+        println!("FAILED {name}");
+        output.lines().take(8).for_each(|line| println!("    {line}"));
+    }
+}
+
+pub fn run(root: &Path, options: &Options) -> Result<()> {
+    let folder = root.join("target/conformance");
+    let prefix = options.prefix.as_ref().map_or(Ok(folder.join("lockstep")), std::path::absolute)?;
+    if options.prefix.is_none() {
+        cmd!(env!("CARGO"), "xtask", "dist", "--arch", "x86_64").dir(root).stdout_null().run()?;
+        let tarball = root.join(concat!("dist/lockstep-", env!("CARGO_PKG_VERSION"), "-x86_64-linux.tar.gz"));
+        store::empty(&prefix)?;
+        unpack::unpack(&tarball, &Selection { strip: 1, keep: Vec::new() }, &prefix)?;
+    }
+    let bench = Bench { root, folder, prefix, options };
+    let all = <Suite as clap::ValueEnum>::value_variants();
+    let mut failures = 0;
+    for suite in if options.suites.is_empty() { all } else { &options.suites } {
+        let mut tally = Tally::new(root)?;
+        let name = match suite {
+            Suite::Mpich => mpich::run(&bench, false, &mut tally).map(|()| "mpich"),
+            Suite::MpichPool => mpich::run(&bench, true, &mut tally).map(|()| "mpich-pool"),
+            Suite::Mpi4py => mpi4py::run(&bench, false, &mut tally).map(|()| "mpi4py"),
+            Suite::Mpi4pyAbi => mpi4py::run(&bench, true, &mut tally).map(|()| "mpi4py-abi"),
+        }?;
+        let Tally { passed, failed, skipped, explained, .. } = tally;
+        println!(
+            "{name}: {passed} passed, {failed} failed, {skipped} skipped by the suite, {explained} excluded"
+        );
+        ensure!(passed + failed > 0, "no test of {name} ran");
+        failures += failed;
+    }
+    ensure!(failures == 0, "{failures} tests failed");
+    Ok(())
+}
