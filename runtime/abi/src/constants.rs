@@ -59,14 +59,6 @@ macro_rules! handles {
                 $(words[Handle::<$kind>::named(stringify!($name)).index() as usize] = $value;)*
                 words
             };
-
-            #[inline]
-            fn predefined(word: usize) -> Handle<Self> {
-                match word {
-                    $($value => const { Handle::named(stringify!($name)) },)*
-                    _ => Handle::INVALID,
-                }
-            }
         }
     };
 }

@@ -153,6 +153,7 @@ where
 
 decode! {
     [A] c_int => i32, |raw, _| Ok(raw);
+    [A] u8 => u8, |raw, _| Ok(raw);
     [A] c_int => bool, |raw, _| Ok(raw != 0);
     [A] [c_int; 3] => [i32; 3], |raw, _| Ok(raw);
     [A, R: Integer] R => i64, |raw, _| Ok(raw.widen());

@@ -14,7 +14,24 @@ pub trait Handles<A>: Kind {
     /// The predefined handles, by index.
     const WORDS: &[usize];
 
-    fn predefined(word: usize) -> Handle<Self>;
+    /// A perfect hash: the index of each predefined handle, at its remainder by the length.
+    const INDEXES: (usize, [u8; 1024]) = perfect_hash(Self::WORDS);
+}
+
+/// Finds the least modulus that tells all the words apart. A 0 past the first marks one that the ABI lacks.
+const fn perfect_hash(words: &[usize]) -> (usize, [u8; 1024]) {
+    let (mut modulus, mut indexes, mut index) = (words.len(), [u8::MAX; 1024], 0);
+    while index < words.len() {
+        let slot = &mut indexes[words[index] % modulus];
+        if index > 0 && words[index] == 0 {
+            index += 1;
+        } else if *slot == u8::MAX {
+            (*slot, index) = (index as u8, index + 1);
+        } else {
+            (modulus, indexes, index) = (modulus + 1, [u8::MAX; 1024], 0);
+        }
+    }
+    (modulus, indexes)
 }
 
 /// An integer or a pointer, as wide as the ABI's handles.
@@ -81,9 +98,14 @@ impl<W: Word, T: Kind> Raw<W, T> {
     {
         let index = self.bits().wrapping_sub(T::BASE);
         if (T::WORDS.len()..Handle::<T>::LIMIT as usize).contains(&index) {
-            Handle::at(index as u32)
+            return Handle::at(index as u32);
+        }
+        let (modulus, indexes) = &T::INDEXES;
+        let index = indexes[self.bits() % modulus];
+        if T::WORDS.get(usize::from(index)) == Some(&self.bits()) {
+            Handle::at(index.into())
         } else {
-            T::predefined(self.bits())
+            Handle::INVALID
         }
     }
 

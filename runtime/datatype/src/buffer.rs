@@ -50,7 +50,7 @@ impl<'a> Buffer<'a> {
         Self { address: self.address.wrapping_offset(step(0, start, self.datatype.extent())), count, ..self }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn memory(self) -> Memory {
         // SAFETY: `new`'s contract.
         unsafe {

@@ -90,7 +90,7 @@ impl Layout {
         self.shape.is_none().then_some(self.offset)
     }
 
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn shifted(mut self, by: isize) -> Self {
         self.offset = self.offset.wrapping_add(by);
@@ -98,7 +98,7 @@ impl Layout {
     }
 
     /// `count` copies, `stride` apart. The total size must fit a `usize`.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn repeat(&self, count: usize, stride: isize) -> Self {
         if self.shape.is_none() && stride == self.size as isize {
@@ -108,6 +108,7 @@ impl Layout {
         }
     }
 
+    #[inline(never)]
     fn repeat_with_gaps(&self, count: usize, stride: isize) -> Self {
         let size = self.size * count;
         if size == 0 {

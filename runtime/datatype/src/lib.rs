@@ -5,6 +5,7 @@
 //! move data ever see.
 
 mod buffer;
+mod copy;
 mod datatype;
 mod element;
 pub mod external32;

@@ -2,8 +2,8 @@
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::ptr::{copy, copy_nonoverlapping};
 
+use crate::copy::copy;
 use crate::{Layout, Runs};
 
 /// Bytes that someone has lent us, which need not be contiguous. Positions count packed bytes.
@@ -16,7 +16,7 @@ impl Memory {
     /// # Safety
     /// Its bytes must stay valid, and free of data races, until the last use of the result and its
     /// clones. They must be writable if it is written to.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(address: *const u8, layout: Layout) -> Self {
         Self(layout.shifted(address.expose_provenance() as isize))
     }
@@ -55,13 +55,13 @@ impl Memory {
     }
 
     /// Packs the bytes from `position` on into `into`.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, position: usize, into: &mut [u8]) {
         self.transfer::<true>(position, into.as_mut_ptr(), into.len());
     }
 
     /// Unpacks `from` over the bytes from `position` on.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, position: usize, from: &[u8]) {
         self.transfer::<false>(position, from.as_ptr().cast_mut(), from.len());
     }
@@ -94,15 +94,16 @@ impl Memory {
     }
 
     /// `packed` points to `len` valid bytes.
-    #[inline]
+    #[inline(always)]
     fn transfer<const PACK: bool>(&self, position: usize, packed: *mut u8, len: usize) {
         assert!(position + len <= self.len());
         let Some(start) = self.as_run() else { return self.transfer_runs::<PACK>(position, packed, len) };
         let (from, into) = direct::<PACK>(start.wrapping_add(position), packed);
         // SAFETY: both sides hold `len` bytes, by the assertion and by `new`'s contract.
-        unsafe { copy_bytes(from, into, len) }
+        unsafe { copy(from, into, len) }
     }
 
+    #[inline(never)]
     fn transfer_runs<const PACK: bool>(&self, position: usize, mut packed: *mut u8, len: usize) {
         self.0.walk(position..position + len, &mut |runs| {
             // SAFETY: the runs lie in this memory, and their lengths add up to `len`.
@@ -138,34 +139,6 @@ unsafe fn copy_runs<const PACK: bool>(runs: Runs, packed: *mut u8) {
     for (index, offset) in runs.offsets().enumerate() {
         let (from, into) = direct::<PACK>(pointer(offset), packed.wrapping_add(index * runs.len));
         // SAFETY: the caller's promise.
-        unsafe { copy_bytes(from, into, runs.len) }
-    }
-}
-
-/// `memmove`, without the call for the short lengths that latency depends on.
-///
-/// # Safety
-/// Both sides must hold `len` bytes.
-#[inline(always)]
-unsafe fn copy_bytes(from: *const u8, into: *mut u8, len: usize) {
-    /// Covers any length from `N` to `2 * N` with two moves that may overlap.
-    #[inline(always)]
-    unsafe fn both_ends<const N: usize>(from: *const u8, into: *mut u8, len: usize) {
-        // SAFETY: `N <= len`, and both sides hold `len` bytes.
-        unsafe {
-            let ends = [0, len - N].map(|at| from.add(at).cast::<MaybeUninit<[u8; N]>>().read());
-            copy_nonoverlapping(ends[0].as_ptr().cast(), into, N);
-            copy_nonoverlapping(ends[1].as_ptr().cast(), into.add(len - N), N);
-        }
-    }
-    // SAFETY: the caller's promise; each arm's `N` is at most `len`.
-    unsafe {
-        match len {
-            8..16 => both_ends::<8>(from, into, len),
-            4..8 => both_ends::<4>(from, into, len),
-            16..=32 => both_ends::<16>(from, into, len),
-            0 => {}
-            _ => copy(from, into, len),
-        }
+        unsafe { copy(from, into, runs.len) }
     }
 }

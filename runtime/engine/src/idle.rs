@@ -39,12 +39,15 @@ impl Patience {
     }
 
     /// Whether ranks outnumber their processors. Until all have started, assume so.
-    #[inline]
+    #[inline(always)]
     fn is_crowded(&self) -> bool {
-        self.crowded.get().unwrap_or_else(|| {
-            self.crowded.set(self.segment.processors().map(|processors| processors < self.segment.ranks()));
-            self.crowded.get().unwrap_or(true)
-        })
+        self.crowded.get().unwrap_or_else(|| self.count_processors())
+    }
+
+    #[cold]
+    fn count_processors(&self) -> bool {
+        self.crowded.set(self.segment.processors().map(|processors| processors < self.segment.ranks()));
+        self.crowded.get().unwrap_or(true)
     }
 
     fn is_rationed(&self) -> bool {
@@ -53,6 +56,12 @@ impl Patience {
             std::thread::available_parallelism()
                 .is_ok_and(|quota| quota.get() < allowed.min(self.segment.ranks()))
         })
+    }
+
+    /// For `Engine::receive_soon`: a few microseconds, in which nothing else moves.
+    #[inline(always)]
+    pub fn turns(&self) -> u32 {
+        if self.is_crowded() { 0 } else { 4096 }
     }
 
     /// Counts an empty round, and returns whether to spin through it.

@@ -18,15 +18,14 @@ pub struct Landing {
 /// Combines pieces as they arrive, straight from the transport's buffer.
 struct Fold {
     kernel: Kernel,
-    out: *mut u8,
     own: *const u8,
     incoming: Side,
     /// An element that the last piece ended inside.
-    partial: [u8; Kernel::LARGEST_ELEMENT],
+    partial: Option<Box<[u8; Kernel::LARGEST_ELEMENT]>>,
 }
 
 impl From<Memory> for Landing {
-    #[inline]
+    #[inline(always)]
     fn from(memory: Memory) -> Self {
         Self { memory, fold: None }
     }
@@ -34,10 +33,10 @@ impl From<Memory> for Landing {
 
 impl Landing {
     /// Sets `out` to `own` combined with the message. `None` unless both are runs of one length.
-    #[inline]
+    #[inline(always)]
     pub fn combining(out: Memory, own: &Memory, kernel: Kernel, incoming: Side) -> Option<Self> {
-        let fold = Fold { kernel, out: out.as_run()?, own: own.as_run()?, incoming, partial: [0; _] };
-        (out.len() == own.len()).then_some(Self { memory: out, fold: Some(fold) })
+        let fold = Fold { kernel, own: own.as_run()?, incoming, partial: None };
+        (out.as_run().is_some() && out.len() == own.len()).then_some(Self { memory: out, fold: Some(fold) })
     }
 
     #[inline]
@@ -50,13 +49,13 @@ impl Landing {
     }
 
     /// Drops what does not fit.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write(&mut self, position: usize, piece: &[u8]) {
         let position = position.min(self.len());
         let piece = &piece[..piece.len().min(self.len() - position)];
-        match &mut self.fold {
-            None => self.memory.write(position, piece),
-            Some(fold) => fold.write(position, piece),
+        match (&mut self.fold, self.memory.as_run()) {
+            (Some(fold), Some(out)) => fold.write(out, position, piece),
+            _ => self.memory.write(position, piece),
         }
     }
 
@@ -70,30 +69,30 @@ impl Landing {
 }
 
 impl Fold {
-    fn write(&mut self, mut position: usize, mut piece: &[u8]) {
-        let size = self.kernel.element_size();
-        let begun = if position == 0 { 0 } else { position % size };
-        if begun > 0 {
-            let taken = piece.len().min(size - begun);
-            self.partial[begun..][..taken].copy_from_slice(&piece[..taken]);
-            if begun + taken == size {
-                self.combine(position - begun, &self.partial[..size]);
+    #[inline(never)]
+    fn write(&mut self, out: *mut u8, mut position: usize, mut piece: &[u8]) {
+        let Self { kernel, own, incoming, partial } = self;
+        let size = kernel.element_size();
+        let combine = |position: usize, elements: &[u8]| {
+            let (theirs, own) = (elements.as_ptr(), own.wrapping_add(position));
+            let (left, right) = if *incoming == Side::Left { (theirs, own) } else { (own, theirs) };
+            // SAFETY: `Landing::write` keeps the piece within `out`, and `own` is as long.
+            unsafe { kernel.run(out.add(position), left, right, elements.len()) }
+        };
+        if let Some(mut element) = partial.take() {
+            let (begun, taken) = (position % size, piece.len().min(size - position % size));
+            element[begun..][..taken].copy_from_slice(&piece[..taken]);
+            if begun + taken < size {
+                *partial = Some(element);
+                return;
             }
+            combine(position - begun, &element[..size]);
             (position, piece) = (position + taken, &piece[taken..]);
         }
         let (whole, rest) = piece.split_at(piece.len() - piece.len() % size);
-        self.combine(position, whole);
+        combine(position, whole);
         if !rest.is_empty() {
-            self.partial[..rest.len()].copy_from_slice(rest);
+            partial.insert(Box::default())[..rest.len()].copy_from_slice(rest);
         }
-    }
-
-    #[inline]
-    fn combine(&self, position: usize, elements: &[u8]) {
-        let (out, own) = (self.out.wrapping_add(position), self.own.wrapping_add(position));
-        let (left, right) =
-            if self.incoming == Side::Left { (elements.as_ptr(), own) } else { (own, elements.as_ptr()) };
-        // SAFETY: `Landing::write` keeps the piece within `out`, and `own` is as long.
-        unsafe { self.kernel.run(out, left, right, elements.len()) }
     }
 }

@@ -77,7 +77,7 @@ impl Engine {
     }
 
     /// Returns no ticket if the send is already complete, as a short one usually is.
-    #[inline]
+    #[inline(always)]
     pub fn send(
         &mut self,
         peer: u32,
@@ -86,6 +86,29 @@ impl Engine {
         completion: Completion,
     ) -> Option<Ticket> {
         self.unheard += data.len() + protocol::MESSAGE_COST;
+        let is_plain = completion == Completion::Local
+            && self.unheard <= UNHEARD_LIMIT
+            && !self.protocol.is_paused_by(peer);
+        let header = Packet::Eager(envelope).header(data.len());
+        if is_plain
+            && self
+                .links
+                .unqueued()
+                .is_some_and(|shm| shm.send_short(peer, header, |room| data.read(0, room)))
+        {
+            return None;
+        }
+        self.send_any(peer, envelope, data, completion)
+    }
+
+    #[inline(never)]
+    fn send_any(
+        &mut self,
+        peer: u32,
+        envelope: Envelope,
+        data: Memory,
+        completion: Completion,
+    ) -> Option<Ticket> {
         if self.unheard > UNHEARD_LIMIT {
             self.progress();
         }
@@ -119,6 +142,24 @@ impl Engine {
             Some((claim, _)) => self.receive_claimed(claim, landing),
             None => self.protocol.post(pattern, landing),
         }
+    }
+
+    /// A short cut for a receive that its caller would wait for anyway: takes the peer's next message
+    /// straight from shared memory, if it is the right one and comes within so many turns of a spin.
+    #[inline(always)]
+    pub fn receive_soon(
+        &mut self,
+        peer: u32,
+        pattern: Envelope,
+        landing: &mut Landing,
+        turns: u32,
+    ) -> Option<Receipt> {
+        if self.protocol.find(pattern).is_some() {
+            return None;
+        }
+        self.links.unqueued()?.receive_short(peer, turns, |header, data| {
+            self.protocol.intercept(pattern, landing, header, data)
+        })
     }
 
     /// Describes the message that a receive would match now.
@@ -169,6 +210,11 @@ impl Engine {
     /// Bytes kept for messages that have no receive yet.
     pub fn held(&self) -> usize {
         self.protocol.held()
+    }
+
+    /// From now on, a peer that goes away is not lost.
+    pub fn expect_departures(&mut self) {
+        self.links.expect_departures();
     }
 
     /// Whether nothing is left to send.

@@ -58,6 +58,16 @@ impl Links {
         (self.is_drained() || !self.queues.contains_key(&peer)) && self.transports.send(peer, packet)
     }
 
+    /// Shared memory, for its short cuts, unless packets are queued that those would overtake or delay.
+    #[inline(always)]
+    pub fn unqueued(&mut self) -> Option<&mut SharedMemory> {
+        self.queues.is_empty().then_some(&mut self.transports.shm)
+    }
+
+    pub fn expect_departures(&mut self) {
+        self.transports.tcp.iter_mut().for_each(Tcp::expect_departures);
+    }
+
     pub fn enqueue(&mut self, peer: u32, packet: Outgoing<Body>, ticket: Option<Ticket>) {
         self.queues.entry(peer).or_default().push_back((packet, ticket));
     }

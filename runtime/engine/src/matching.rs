@@ -32,6 +32,11 @@ impl Envelope {
         usize::from(self.source == ANY) | usize::from(self.tag == ANY) << 1
     }
 
+    #[inline(always)]
+    pub(crate) fn matches(self, pattern: Self) -> bool {
+        self == pattern || self.pattern(pattern.form()) == pattern
+    }
+
     /// The one pattern of a form that matches this envelope.
     #[inline]
     fn pattern(self, form: usize) -> Self {
@@ -62,6 +67,16 @@ impl Posted {
     #[inline]
     pub fn remove(&mut self, id: u32) {
         self.by_form[self.index.remove(id).form()] -= 1;
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.index.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn wants(&self, envelope: Envelope) -> bool {
+        !self.is_empty() && self.oldest_of_any_form(envelope).is_some()
     }
 
     /// Removes the oldest receive that matches.
@@ -109,7 +124,7 @@ impl Unexpected {
     }
 
     /// The oldest message that matches.
-    #[inline]
+    #[inline(always)]
     pub fn find(&mut self, pattern: Envelope) -> Option<u32> {
         if self.exact.is_empty() {
             None

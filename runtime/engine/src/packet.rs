@@ -36,6 +36,8 @@ pub enum Packet {
     Resume,
 }
 
+const EAGER: u8 = 0;
+
 pub enum Body {
     Data(Memory),
     Words([u64; 2]),
@@ -44,11 +46,11 @@ pub enum Body {
 const _: () = assert!(size_of::<[u64; 2]>() <= WHOLE);
 
 impl Packet {
-    #[inline]
-    fn header(self, payload_len: usize) -> Header {
+    #[inline(always)]
+    pub fn header(self, payload_len: usize) -> Header {
         let tickets = |a: Ticket, b: Ticket| [a.0.into(), b.0.into()];
         let (kind, words) = match self {
-            Self::Eager(envelope) => (0, envelope.to_words()),
+            Self::Eager(envelope) => (EAGER, envelope.to_words()),
             Self::Offer { envelope, .. } => (1, envelope.to_words()),
             Self::Accept { sender, receiver } => (2, tickets(sender, receiver)),
             Self::Data { receiver } => (3, tickets(receiver, receiver)),
@@ -60,12 +62,18 @@ impl Packet {
         Header::new(kind, words, payload_len)
     }
 
+    /// The envelope, if this is a whole message.
+    #[inline(always)]
+    pub fn eager(header: Header) -> Option<Envelope> {
+        (header.kind() == EAGER).then_some(Envelope::from_words(header.words))
+    }
+
     #[inline]
     pub fn decode(header: Header, piece: &[u8]) -> Self {
         let [sender, receiver] = header.words.map(|word| Ticket(word as u32));
         let envelope = Envelope::from_words(header.words);
         match header.kind() {
-            0 => Self::Eager(envelope),
+            EAGER => Self::Eager(envelope),
             1 => {
                 let [len, sender] = <[u64; 2]>::read_from_bytes(piece).expect("an offer arrives whole");
                 Self::Offer { envelope, len: len as usize, sender: Ticket(sender as u32) }

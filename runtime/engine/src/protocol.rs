@@ -93,7 +93,7 @@ impl Protocol {
         self.satisfied = false;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_paused_by(&self, peer: u32) -> bool {
         !self.paused_by.is_empty() && self.paused_by.contains(&peer)
     }
@@ -135,7 +135,7 @@ impl Protocol {
 
     #[inline]
     pub fn complete(&mut self, ticket: Ticket) {
-        (self.events, self.satisfied) = (self.events + 1, true);
+        (self.events, self.satisfied) = (self.events + 1, self.posted.is_empty());
         let transfer = self.transfer(ticket);
         transfer.stage = Stage::Complete;
         if transfer.abandoned {
@@ -174,7 +174,7 @@ impl Protocol {
         self.complete(ticket);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&mut self, pattern: Envelope) -> Option<(u32, Receipt)> {
         let id = self.unexpected.find(pattern)?;
         let Message { envelope, len, .. } = self.messages[id as usize];
@@ -187,6 +187,21 @@ impl Protocol {
             self.unexpected.remove(id);
             self.messages[id as usize].claimed = true;
         })
+    }
+
+    /// Receives a packet that was never queued, if it is the message that a new receive would get.
+    #[inline(always)]
+    pub fn intercept(
+        &self,
+        pattern: Envelope,
+        landing: &mut Landing,
+        header: Header,
+        data: &[u8],
+    ) -> Option<Receipt> {
+        let envelope = Packet::eager(header)
+            .filter(|&envelope| envelope.matches(pattern) && !self.posted.wants(envelope))?;
+        landing.write(0, data);
+        Some(receipt(envelope, data.len(), landing.len()))
     }
 
     /// Starts to receive a claimed message.
@@ -256,6 +271,7 @@ impl Protocol {
         }
     }
 
+    #[inline(never)]
     fn handle(&mut self, peer: u32, packet: Packet, payload_len: usize, piece: &[u8]) {
         match packet {
             Packet::Eager(envelope) => self.keep_eager(peer, envelope, payload_len, piece),
@@ -298,14 +314,13 @@ fn receipt(envelope: Envelope, sent: usize, room: usize) -> Receipt {
 impl Sink for Protocol {
     #[inline]
     fn begin(&mut self, peer: u32, header: Header, piece: &[u8]) {
-        let packet = Packet::decode(header, piece);
-        if let Packet::Eager(envelope) = packet
+        if let Some(envelope) = Packet::eager(header)
             && let Some(ticket) = self.posted.take(envelope).map(Ticket)
         {
             self.join(ticket, envelope, header.payload_len());
             self.land_first(peer, ticket, piece);
         } else {
-            self.handle(peer, packet, header.payload_len(), piece);
+            self.handle(peer, Packet::decode(header, piece), header.payload_len(), piece);
         }
     }
 

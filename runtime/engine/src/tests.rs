@@ -72,23 +72,26 @@ proptest! {
                 }
                 Step::Receive(pattern) => {
                     let room = pair.lend(vec![255; ROOM]);
-                    receives.push((pattern, room.clone(), pair.receiver.receive(pattern, room.into())));
+                    let mut landing = Landing::from(room.clone());
+let soon = pair.receiver.receive_soon(0, pattern, &mut landing, 0);
+receives.push((pattern, room, soon.ok_or_else(|| pair.receiver.receive(pattern, landing))));
                 }
                 Step::Poll => drop((pair.receiver.progress(), pair.sender.progress())),
             }
         }
         pair.settle();
         // With one sender, the outcome does not depend on how sends and receives interleave.
-        for (pattern, room, ticket) in receives {
+        for (pattern, room, begun) in receives {
+let receipt = begun.map_or_else(|ticket| pair.receiver.collect(ticket), Some);
             let fits = |it: &Envelope| it.context == pattern.context
                 && [ANY, it.source].contains(&pattern.source) && [ANY, it.tag].contains(&pattern.tag);
             let Some(at) = messages.iter().position(|(envelope, ..)| fits(envelope)) else {
-                prop_assert_eq!(pair.receiver.collect(ticket), None);
+                prop_assert_eq!(receipt, None);
                 continue;
             };
             let (Envelope { source, tag, .. }, sent, mark, send) = messages.remove(at);
             let kept = sent.min(ROOM);
-            prop_assert_eq!(pair.receiver.collect(ticket), Some(Receipt { source, tag, sent, kept, cancelled: false }));
+            prop_assert_eq!(receipt, Some(Receipt { source, tag, sent, kept, cancelled: false }));
             prop_assert!(room.to_vec() == [vec![mark; kept], vec![255; ROOM - kept]].concat());
             prop_assert!(send.is_none_or(|send| pair.sender.collect(send).is_some()));
         }

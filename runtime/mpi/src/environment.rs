@@ -76,6 +76,7 @@ pub(crate) fn leave() -> Result<()> {
     p2p::buffered::flush_all();
     collective::synchronize(&everyone);
     process.wait_until(|| engine().is_drained().then_some(()));
+    engine().expect_departures();
     // Closing a socket that has unread bytes would discard what we sent on it last.
     let left = if process.job.node_count() > 1 { process.job.fence() } else { Ok(()) };
     left.and_then(|()| process.job.finalize()).map_err(|cause| error!(Other, "{cause}"))

@@ -68,7 +68,7 @@ impl Group {
         Ok(Rc::new(Self { session_buffer: self.session_buffer.clone(), ..group }))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn size(&self) -> usize {
         match &self.members {
             Members::Consecutive { size, .. } => *size,
@@ -77,7 +77,7 @@ impl Group {
     }
 
     /// The engine's number for a rank.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn peer(&self, rank: usize) -> u32 {
         match &self.members {
             Members::Consecutive { first, .. } => first + rank as u32,
@@ -109,7 +109,7 @@ impl Group {
     }
 
     /// Checks an argument that must name a member.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn member(&self, rank: Rank, name: &str) -> Result<usize> {
         match rank {
             Rank::At(rank) if (rank as usize) < self.size() => Ok(rank as usize),

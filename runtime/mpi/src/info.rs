@@ -83,10 +83,7 @@ fn environment() -> Hints {
     if !rest.is_empty() {
         hints.set("argv", rest);
     }
-    if is_started() {
-        hints.set("maxprocs", process().job.size().to_string());
-        hints.set("host", process().job.node_name());
-    }
+
     hints.set("arch", std::env::consts::ARCH);
     hints.set(MEMORY_KINDS.0, MEMORY_KINDS.1);
     hints

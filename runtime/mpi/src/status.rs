@@ -40,7 +40,7 @@ pub struct Statuses {
 }
 
 impl Statuses {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set(&self, index: usize, status: Status) -> Result<()> {
         self.fields.offer(index, status)
     }

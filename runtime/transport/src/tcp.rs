@@ -49,6 +49,7 @@ pub struct Tcp {
     stage: Box<[u8]>,
     latest: Option<u32>,
     polls: u32,
+    peers_may_leave: bool,
 }
 
 impl Tcp {
@@ -56,7 +57,21 @@ impl Tcp {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         epoll::add(&epoll, &dialer, epoll::EventData::new_u64(DIALER), epoll::EventFlags::IN)?;
         let (events, stage) = (Vec::with_capacity(64), vec![0; STAGE].into());
-        Ok(Self { dialer, connections: FxHashMap::default(), epoll, events, stage, latest: None, polls: 0 })
+        Ok(Self {
+            dialer,
+            connections: FxHashMap::default(),
+            epoll,
+            events,
+            stage,
+            latest: None,
+            polls: 0,
+            peers_may_leave: false,
+        })
+    }
+
+    /// Until now, a closed connection meant that its peer had died.
+    pub fn expect_departures(&mut self) {
+        self.peers_may_leave = true;
     }
 
     fn adopt_connections(&mut self) -> Result<(), Lost> {
@@ -75,14 +90,13 @@ impl Tcp {
     fn receive(&mut self, peer: u32, sink: &mut impl Sink) -> Result<bool, Lost> {
         let Some(Some(connection)) = self.connections.get_mut(&peer) else { return Ok(false) };
         match connection.receive(peer, &mut self.stage, sink) {
-            // The peer has finished. If it died instead, the launcher ends the job and says why.
-            Ok(0) if connection.remaining == 0 && connection.fragment.is_empty() => {
+            Ok(0) if self.peers_may_leave => {
                 self.latest = None;
                 epoll::delete(&self.epoll, &connection.stream)
                     .map(|()| false)
                     .map_err(|cause| lost(peer, cause))
             }
-            Ok(0) => Err(lost(peer, io::ErrorKind::UnexpectedEof)),
+            Ok(0) => Err(lost(peer, io::Error::other("it ended without MPI_Finalize"))),
             Ok(_) => {
                 self.latest = Some(peer);
                 Ok(true)

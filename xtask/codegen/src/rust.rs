@@ -7,18 +7,17 @@ use crate::{Abi, NOTICE};
 /// Kinds whose objects have error handlers.
 const OWNERS: [&str; 4] = ["Comm", "Win", "File", "Session"];
 
+fn variable(parameter: &Parameter) -> String {
+    format!("{}{}", if parameter.is_used { "" } else { "_" }, parameter.name)
+}
+
 fn declaration(parameter: &Parameter) -> String {
     let pointer = match parameter.passing {
         Passing::Value => "",
         Passing::Read | Passing::ConstArray => "*const ",
         Passing::Returned | Passing::Updated | Passing::Pointer | Passing::Array => "*mut ",
     };
-    format!(
-        "{}{}: {pointer}{}",
-        if parameter.is_used { "" } else { "_" },
-        parameter.name,
-        parameter.kind.rust
-    )
+    format!("{}: {pointer}{}", variable(parameter), parameter.kind.rust)
 }
 
 fn argument(parameter: &Parameter) -> String {
@@ -57,13 +56,13 @@ fn body(function: &Function) -> String {
         }],
         each(Passing::Returned, &|name, class| format!("put!({name}, {class}, {name}_value);")),
     ];
-    let owner = used().find(|it| {
+    let owner = function.named().find(|it| {
         OWNERS.contains(&it.kind.name.as_str()) && matches!(it.passing, Passing::Value | Passing::Updated)
     });
     let errors = match owner {
         _ if function.has("quiet") => "quiet".into(),
-        Some(owner) if owner.passing == Passing::Updated => format!("(behind {})", owner.name),
-        Some(owner) => format!("(of {})", owner.name),
+        Some(owner) if owner.passing == Passing::Updated => format!("(behind {})", variable(owner)),
+        Some(owner) => format!("(of {})", variable(owner)),
         None => "default".into(),
     };
     let entry = if function.has("unlocked") { "unlocked" } else { "enter" };

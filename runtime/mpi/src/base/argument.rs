@@ -88,7 +88,7 @@ impl<T> Input<T> {
         Self { start, parameter, load }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, index: usize) -> Result<T> {
         if self.start.is_null() {
             return Err(self.parameter.null());
@@ -126,7 +126,7 @@ impl<T> Output<T> {
         self.start.is_null()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set(&self, index: usize, value: T) -> Result<()> {
         if self.is_null() {
             return Err(self.parameter.null());
@@ -136,7 +136,7 @@ impl<T> Output<T> {
     }
 
     /// For outputs that the caller may decline.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn offer(&self, index: usize, value: T) -> Result<()> {
         if self.is_null() { Ok(()) } else { self.set(index, value) }
     }

@@ -77,6 +77,12 @@ pub(crate) struct Overflow(Cell<Option<(usize, usize)>>);
 
 impl Overflow {
     #[inline]
+    fn note(&self, receipt: &Receipt) {
+        if receipt.sent != receipt.kept {
+            self.0.set(Some((receipt.sent, receipt.kept)));
+        }
+    }
+    #[inline]
     pub fn check(&self) -> Result<()> {
         let (sent, kept) = self.0.get().unwrap_or_default();
         ensure!(
@@ -95,6 +101,8 @@ pub(crate) struct Channel<'a> {
     /// What our own messages carry.
     pub envelope: Envelope,
     pub overflow: &'a Overflow,
+    /// For `Engine::receive_soon`; 0 where the caller must not wait.
+    pub turns: u32,
 }
 
 pub(crate) struct Transfer<'a>(Option<Ticket>, &'a Overflow);
@@ -105,21 +113,24 @@ impl Future for Transfer<'_> {
     #[inline]
     fn poll(self: Pin<&mut Self>, _: &mut std::task::Context<'_>) -> Poll<()> {
         let Some(ticket) = self.0 else { return Poll::Ready(()) };
-        let Some(Receipt { sent, kept, .. }) = engine().collect(ticket) else { return Poll::Pending };
-        if sent != kept {
-            self.1.0.set(Some((sent, kept)));
-        }
-        Poll::Ready(())
+        engine().collect(ticket).map_or(Poll::Pending, |receipt| {
+            self.1.note(&receipt);
+            Poll::Ready(())
+        })
     }
 }
 
 impl<'a> Channel<'a> {
+    #[inline]
+    pub fn new(group: &'a Group, envelope: Envelope, overflow: &'a Overflow) -> Self {
+        Self { group, envelope, overflow, turns: 0 }
+    }
     #[inline(never)]
-    fn land(&self, from: usize, landing: Landing) -> Transfer<'a> {
-        Transfer(
-            Some(engine().receive(Envelope { source: from as i32, ..self.envelope }, landing)),
-            self.overflow,
-        )
+    fn land(&self, from: usize, mut landing: Landing) -> Transfer<'a> {
+        let (mut engine, pattern) = (engine(), Envelope { source: from as i32, ..self.envelope });
+        let receipt = engine.receive_soon(self.group.peer(from), pattern, &mut landing, self.turns);
+        receipt.inspect(|receipt| self.overflow.note(receipt));
+        Transfer(receipt.is_none().then(|| engine.receive(pattern, landing)), self.overflow)
     }
 }
 

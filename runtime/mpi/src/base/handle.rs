@@ -173,7 +173,7 @@ impl<T: Object> Handle<T> {
         Ok(handle)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(self, parameter: &Parameter) -> Result<Rc<T>> {
         match self.existing() {
             Some(object) => Ok(object),
@@ -182,7 +182,7 @@ impl<T: Object> Handle<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn existing(self) -> Option<Rc<T>> {
         T::table().0.borrow().entries.get(self.0 as usize)?.object.upgrade()
     }

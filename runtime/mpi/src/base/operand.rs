@@ -22,7 +22,7 @@ pub(crate) struct Operand {
 }
 
 impl Address {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pointer(self) -> Result<*mut u8> {
         match self {
             Self::At(pointer) => Ok(pointer),
@@ -38,7 +38,7 @@ impl Address {
 }
 
 impl Operand {
-    #[inline]
+    #[inline(always)]
     pub fn new((address, count, datatype): Data) -> Result<Self> {
         let address = address.pointer()?;
         let size = datatype.size_of(count)?;
@@ -51,13 +51,13 @@ impl Operand {
         Ok(Self { address, count, datatype })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn buffer(&self) -> Buffer<'_> {
         // SAFETY: the standard has the application lend us its buffer until the operation completes.
         unsafe { Buffer::new(self.address, self.count, &self.datatype.map) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn memory(&self) -> Memory {
         self.buffer().memory()
     }

@@ -36,15 +36,17 @@ pub(crate) struct Process {
     pub services: Tasks,
     signals: Cell<u64>,
     empty_polls: Cell<u32>,
+    /// Set whenever the application's own threads make progress.
+    pub is_attended: Cell<bool>,
 }
 
 /// Only for code that holds a communicator, a request or a session, none of which exist before [`start`].
-#[inline]
+#[inline(always)]
 pub(crate) fn process() -> &'static Process {
     PROCESS.get().expect("MPI has been started")
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn engine() -> RefMut<'static, Engine> {
     process().engine.borrow_mut()
 }
@@ -103,7 +105,13 @@ impl Process {
         let mut tcp = None;
         if job.node_count() > 1 {
             job.put(ARCHITECTURE_KEY, Identity::own().arch.as_bytes())?;
-            tcp = Some(Tcp::new(Box::new(Connections(Wireup::open(Arc::clone(job))?)))?);
+            let wireup = Wireup::open(Arc::clone(job))?;
+            // Slurm does not end a step when a node's last rank dies, so another node must notice.
+            let next = (job.rank() + 1) % job.size();
+            if job.node_of(next) != job.node_of(job.rank()) {
+                wireup.dial(next);
+            }
+            tcp = Some(Tcp::new(Box::new(Connections(wireup)))?);
         }
         Ok(Self {
             job,
@@ -113,6 +121,7 @@ impl Process {
             services: Tasks::default(),
             signals: Cell::new(0),
             empty_polls: Cell::new(0),
+            is_attended: Cell::new(false),
         })
     }
 
@@ -123,6 +132,12 @@ impl Process {
     pub fn has_own_architecture(&self, peer: u32) -> bool {
         self.is_neighbour(peer)
             || self.job.get(peer, ARCHITECTURE_KEY).is_ok_and(|arch| arch == Identity::own().arch.as_bytes())
+    }
+
+    /// How long a blocking receive may watch for its message alone.
+    #[inline(always)]
+    pub fn turns(&self) -> u32 {
+        self.patience.turns()
     }
 
     /// Tells tasks that something they may wait for, other than a transfer, has changed.
@@ -144,6 +159,7 @@ impl Process {
     /// Moves what can move now, and returns whether anything did.
     #[inline]
     pub fn progress(&self) -> bool {
+        self.is_attended.set(true);
         self.serve() | self.tasks.run()
     }
 

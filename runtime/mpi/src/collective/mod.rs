@@ -15,7 +15,7 @@ pub use neighbor::*;
 pub use reduction::*;
 
 use crate::base::*;
-use crate::comm::{Call, Comm};
+use crate::comm::{Call, Comm, Slot};
 use crate::request::{self, Request};
 use crate::{ensure, error};
 
@@ -36,7 +36,7 @@ fn collective<F: AsyncFn(&Call<'_>)>(comm: Rc<Comm>, run: F) -> Result<Collectiv
 
 impl<F: Algorithm> Collective<F> {
     #[inline]
-    async fn run(&self, slot: crate::comm::Slot) -> Result<()> {
+    async fn run(&self, slot: Slot) -> Result<()> {
         let call = Call::new(&self.comm, slot);
         (self.run)(&call).await;
         call.overflow.check()
@@ -45,7 +45,9 @@ impl<F: Algorithm> Collective<F> {
 
 #[inline]
 pub fn blocking(collective: Collective<impl Algorithm>) -> Result<()> {
-    process().block_on(collective.run(collective.comm.next_slot(false)))
+    let call = Call::blocking(&collective.comm);
+    process().block_on((collective.run)(&call));
+    call.overflow.check()
 }
 
 pub fn nonblocking(collective: Collective<impl Algorithm>) -> Result<Handle<Request>> {

@@ -23,7 +23,7 @@ fn join(local: &Comm, leader: usize, bridge: Option<Bridge>) -> Result<Rc<Comm>>
     let (context, theirs) = local.collectively(async |call| {
         let (mut context, mut theirs) = (Context::propose(), Vec::new());
         if let Some(Bridge { group, envelope, leader }) = &bridge {
-            let bridge = Channel { group, envelope: *envelope, overflow: &call.overflow };
+            let bridge = Channel::new(group, *envelope, &call.overflow);
             context = context.min(bridge.swap(*leader, &[context]).await[0]);
             theirs = bridge.swap(*leader, &Vec::from_iter(local.local.peers())).await;
         }

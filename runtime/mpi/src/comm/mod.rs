@@ -91,6 +91,7 @@ impl Attributed for Comm {
 pub struct Call<'a> {
     pub(crate) comm: &'a Comm,
     slot: Slot,
+    turns: u32,
     pub(crate) overflow: Overflow,
 }
 
@@ -104,13 +105,21 @@ pub(crate) struct Slot {
 impl<'a> Call<'a> {
     #[inline]
     pub(crate) fn new(comm: &'a Comm, slot: Slot) -> Self {
-        Self { comm, slot, overflow: Overflow::default() }
+        Self { comm, slot, turns: 0, overflow: Overflow::default() }
+    }
+
+    #[inline]
+    pub(crate) fn blocking(comm: &'a Comm) -> Self {
+        Self { turns: process().turns(), ..Self::new(comm, comm.next_slot(false)) }
     }
 
     #[inline]
     fn channel(&'a self, group: &'a Group, usual: Lane, persistent: Lane) -> Channel<'a> {
         let lane = if self.slot.is_persistent { persistent } else { usual };
-        Channel { group, envelope: self.comm.envelope(lane, self.slot.tag), overflow: &self.overflow }
+        Channel {
+            turns: self.turns,
+            ..Channel::new(group, self.comm.envelope(lane, self.slot.tag), &self.overflow)
+        }
     }
 
     /// To the ranks that the communicator names.
@@ -174,7 +183,7 @@ impl Comm {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn envelope(&self, lane: Lane, tag: i32) -> Envelope {
         self.context.get().envelope(lane, self.rank as i32, tag)
     }
@@ -190,7 +199,7 @@ impl Comm {
     /// Runs the library's own messages as one blocking collective call.
     #[inline]
     pub(crate) fn collectively<R>(&self, work: impl AsyncFnOnce(&Call<'_>) -> R) -> R {
-        process().block_on(work(&Call::new(self, self.next_slot(false))))
+        process().block_on(work(&Call::blocking(self)))
     }
 
     /// Collective: every rank's value.
@@ -208,13 +217,13 @@ impl Comm {
     }
 
     /// Checks a buffer that is to cross this communicator.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn operand(&self, data: Data) -> Result<Operand> {
         self.ensure_portable(&data.2)?;
         Operand::new(data)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ensure_portable(&self, datatype: &Type) -> Result<()> {
         if datatype.map.has_long_double() { self.ensure_one_architecture() } else { Ok(()) }
     }

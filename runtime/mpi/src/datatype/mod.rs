@@ -104,7 +104,7 @@ impl Type {
     }
 
     /// The packed size of `count` copies, which are about to be communicated.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn size_of(&self, count: usize) -> Result<usize> {
         ensure!(self.is_committed.get(), Type, "the datatype is not committed; call MPI_Type_commit first");
         Ok(self

@@ -11,14 +11,27 @@ use lockstep_engine::{ANY, Completion, Envelope, Ticket};
 
 use crate::base::*;
 use crate::comm::Comm;
+use crate::datatype::Type;
 use crate::error;
 use crate::request::{self, Outcome, Request, State};
 use crate::status::{Status, Statuses};
 
+/// [`Data`], whose datatype may be null if there is nothing to send, as MPICH allows.
+pub type Contents = (Address, usize, Result<Rc<Type>>);
+
+#[inline(always)]
+fn memory((address, count, datatype): Contents, comm: &Comm) -> Result<Memory> {
+    match datatype {
+        Ok(datatype) => Ok(comm.operand((address, count, datatype))?.memory()),
+        Err(_) if count == 0 => Ok(Memory::default()),
+        Err(error) => Err(error),
+    }
+}
+
 /// A rank and a tag.
 pub type Party = (Rank, Tag);
 
-#[inline]
+#[inline(always)]
 pub(crate) fn definite(tag: Tag) -> Result<i32> {
     match tag {
         Tag::Is(tag @ 0..) => Ok(tag),
@@ -46,9 +59,8 @@ struct Sending {
 
 impl Sending {
     #[inline(always)]
-    fn new(data: Data, (dest, tag): Party, comm: &Comm) -> Result<Self> {
-        let (data, envelope) =
-            (comm.operand(data)?.memory(), comm.envelope(Lane::PointToPoint, definite(tag)?));
+    fn new(data: Contents, (dest, tag): Party, comm: &Comm) -> Result<Self> {
+        let (data, envelope) = (memory(data, comm)?, comm.envelope(Lane::PointToPoint, definite(tag)?));
         let peer =
             if dest == Rank::Null { None } else { Some(comm.remote.peer(comm.remote.member(dest, "dest")?)) };
         Ok(Self { peer, envelope, data })
@@ -94,13 +106,31 @@ struct Receiving(Option<Envelope>, Memory);
 
 impl Receiving {
     #[inline(always)]
-    fn new(data: Data, from: Party, comm: &Comm) -> Result<Self> {
-        Ok(Self(pattern(from, comm)?, comm.operand(data)?.memory()))
+    fn new(data: Contents, from: Party, comm: &Comm) -> Result<Self> {
+        Ok(Self(pattern(from, comm)?, memory(data, comm)?))
     }
 
     #[inline(always)]
     fn post(self) -> Option<Ticket> {
         self.0.map(|pattern| engine().receive(pattern, self.1.into()))
+    }
+
+    /// Posts it and waits for it.
+    #[inline(always)]
+    fn complete(self, comm: &Comm) -> Outcome {
+        let (Some(pattern), mut landing) = (self.0, self.1.into()) else { return Status::FROM_NOBODY.into() };
+        if pattern.source != ANY
+            && let Some(receipt) = engine().receive_soon(
+                comm.remote.peer(pattern.source as usize),
+                pattern,
+                &mut landing,
+                process().turns(),
+            )
+        {
+            return receipt.into();
+        }
+        let ticket = engine().receive(pattern, landing);
+        wait_for(ticket)
     }
 }
 
@@ -112,24 +142,31 @@ fn receive_state(ticket: Option<Ticket>) -> State {
 /// Waits for a transfer, if there is one.
 #[inline(always)]
 fn finish(ticket: Option<Ticket>) -> Outcome {
-    ticket
-        .map_or(Status::FROM_NOBODY.into(), |ticket| process().wait_until(|| engine().collect(ticket)).into())
+    match ticket {
+        Some(ticket) => wait_for(ticket),
+        None => Status::FROM_NOBODY.into(),
+    }
+}
+
+#[inline(never)]
+fn wait_for(ticket: Ticket) -> Outcome {
+    process().wait_until(|| engine().collect(ticket)).into()
 }
 
 /// The three forms of one send mode.
 macro_rules! sends {
     ($($mode:ident: $blocking:ident $nonblocking:ident $persistent:ident;)*) => {$(
         #[inline]
-        pub fn $blocking(data: Data, to: Party, comm: Rc<Comm>) -> Result<()> {
+        pub fn $blocking(data: Contents, to: Party, comm: Rc<Comm>) -> Result<()> {
             finish(Sending::new(data, to, &comm)?.begin(Mode::$mode, &comm)?).result
         }
 
         #[inline]
-        pub fn $nonblocking(data: Data, to: Party, comm: Rc<Comm>) -> Result<Handle<Request>> {
+        pub fn $nonblocking(data: Contents, to: Party, comm: Rc<Comm>) -> Result<Handle<Request>> {
             Request::begun(Sending::new(data, to, &comm)?.begin(Mode::$mode, &comm)?.into(), comm)
         }
 
-        pub fn $persistent(data: Data, to: Party, comm: Rc<Comm>) -> Result<Handle<Request>> {
+        pub fn $persistent(data: Contents, to: Party, comm: Rc<Comm>) -> Result<Handle<Request>> {
             let (sending, owner) = (Sending::new(data, to, &comm)?, Rc::clone(&comm));
             Request::persistent(move || sending.clone().begin(Mode::$mode, &comm).map(State::from), owner)
         }
@@ -143,81 +180,90 @@ sends! {
 }
 
 #[inline]
-pub fn recv(data: Data, from: Party, comm: Rc<Comm>, status: Statuses) -> Result<()> {
-    finish(Receiving::new(data, from, &comm)?.post()).report(&status)
+pub fn recv(data: Contents, from: Party, comm: Rc<Comm>, status: Statuses) -> Result<()> {
+    Receiving::new(data, from, &comm)?.complete(&comm).report(&status)
 }
 
 #[inline]
-pub fn irecv(data: Data, from: Party, comm: Rc<Comm>) -> Result<Handle<Request>> {
+pub fn irecv(data: Contents, from: Party, comm: Rc<Comm>) -> Result<Handle<Request>> {
     Request::begun(receive_state(Receiving::new(data, from, &comm)?.post()), comm)
 }
 
-pub fn recv_init(data: Data, from: Party, comm: Rc<Comm>) -> Result<Handle<Request>> {
+pub fn recv_init(data: Contents, from: Party, comm: Rc<Comm>) -> Result<Handle<Request>> {
     let receiving = Receiving::new(data, from, &comm)?;
     Request::persistent(move || Ok(receive_state(receiving.clone().post())), comm)
 }
 
-/// Begins both halves now. `kept` is dropped when they are complete.
-#[inline]
-fn exchange<K>(sending: Sending, receiving: Receiving, kept: K) -> impl Future<Output = Outcome> {
-    let (received, sent) = (receiving.post(), sending.post(Completion::Local));
-    async move {
-        let outcome =
-            if received.is_some() { completion(received).await.into() } else { Status::FROM_NOBODY.into() };
-        completion(sent).await;
-        drop(kept);
+/// A send and a receive, and the copy that is sent if they share a buffer.
+struct Exchange(Sending, Receiving, Option<Packed>);
+
+impl Exchange {
+    #[inline(always)]
+    fn new(ours: Contents, to: Party, theirs: Contents, from: Party, comm: &Comm) -> Result<Self> {
+        Ok(Self(Sending::new(ours, to, comm)?, Receiving::new(theirs, from, comm)?, None))
+    }
+
+    fn replacing(data: Contents, to: Party, from: Party, comm: &Comm) -> Result<Self> {
+        let mut exchange = Self::new(data.clone(), to, data, from, comm)?;
+        exchange.2 = Some(exchange.0.detach());
+        Ok(exchange)
+    }
+
+    #[inline(always)]
+    fn complete(self, comm: &Comm) -> Outcome {
+        let sent = self.0.post(Completion::Local);
+        let outcome = self.1.complete(comm);
+        finish(sent);
         outcome
+    }
+
+    fn begin(self, comm: Rc<Comm>) -> Result<Handle<Request>> {
+        let (sent, received, copy) = (self.0.post(Completion::Local), self.1.post(), self.2);
+        let state = request::spawn(async move {
+            completion(sent).await;
+            drop(copy);
+            if received.is_some() {
+                Outcome::from(completion(received).await)
+            } else {
+                Status::FROM_NOBODY.into()
+            }
+        });
+        Request::begun(state, comm)
     }
 }
 
 #[inline]
-fn begin_sendrecv(
-    ours: Data,
-    to: Party,
-    theirs: Data,
-    from: Party,
-    comm: &Comm,
-) -> Result<impl Future<Output = Outcome> + use<>> {
-    Ok(exchange(Sending::new(ours, to, comm)?, Receiving::new(theirs, from, comm)?, ()))
-}
-
-fn begin_replace(
-    data: Data,
-    to: Party,
-    from: Party,
-    comm: &Comm,
-) -> Result<impl Future<Output = Outcome> + use<>> {
-    let (mut sending, receiving) = (Sending::new(data.clone(), to, comm)?, Receiving::new(data, from, comm)?);
-    let copy = sending.detach();
-    Ok(exchange(sending, receiving, copy))
-}
-
-#[inline]
 pub fn sendrecv(
-    ours: Data,
+    ours: Contents,
     to: Party,
-    theirs: Data,
+    theirs: Contents,
     from: Party,
     comm: Rc<Comm>,
     status: Statuses,
 ) -> Result<()> {
-    begin_sendrecv(ours, to, theirs, from, &comm).and_then(|both| process().block_on(both).report(&status))
+    Exchange::new(ours, to, theirs, from, &comm)?.complete(&comm).report(&status)
 }
 
 pub fn isendrecv(
-    ours: Data,
+    ours: Contents,
     to: Party,
-    theirs: Data,
+    theirs: Contents,
     from: Party,
     comm: Rc<Comm>,
 ) -> Result<Handle<Request>> {
-    Request::begun(request::spawn(begin_sendrecv(ours, to, theirs, from, &comm)?), comm)
+    Exchange::new(ours, to, theirs, from, &comm)?.begin(comm)
 }
 
-pub fn sendrecv_replace(data: Data, to: Party, from: Party, comm: Rc<Comm>, status: Statuses) -> Result<()> {
-    begin_replace(data, to, from, &comm).and_then(|both| process().block_on(both).report(&status))
+pub fn sendrecv_replace(
+    data: Contents,
+    to: Party,
+    from: Party,
+    comm: Rc<Comm>,
+    status: Statuses,
+) -> Result<()> {
+    Exchange::replacing(data, to, from, &comm)?.complete(&comm).report(&status)
 }
 
-pub fn isendrecv_replace(data: Data, to: Party, from: Party, comm: Rc<Comm>) -> Result<Handle<Request>> {
-    Request::begun(request::spawn(begin_replace(data, to, from, &comm)?), comm)
+pub fn isendrecv_replace(data: Contents, to: Party, from: Party, comm: Rc<Comm>) -> Result<Handle<Request>> {
+    Exchange::replacing(data, to, from, &comm)?.begin(comm)
 }

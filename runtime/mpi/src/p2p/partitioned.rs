@@ -35,12 +35,7 @@ fn check(
 /// Runs `work` as a task, on the channel where requests with this tag pair up.
 fn introduce(comm: Rc<Comm>, tag: i32, work: impl AsyncFnOnce(Channel<'_>) + 'static) {
     process().tasks.spawn(async move {
-        work(Channel {
-            group: &comm.remote,
-            envelope: comm.envelope(Lane::Partitioned, tag),
-            overflow: &Overflow::default(),
-        })
-        .await;
+        work(Channel::new(&comm.remote, comm.envelope(Lane::Partitioned, tag), &Overflow::default())).await;
     });
 }
 

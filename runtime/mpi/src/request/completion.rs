@@ -14,7 +14,7 @@ enum Activity {
 }
 
 impl Handle<Request> {
-    #[inline]
+    #[inline(always)]
     fn activity(self) -> Result<Activity> {
         if self == Self::NULL {
             return Ok(Activity::None);
@@ -30,7 +30,7 @@ impl Handle<Request> {
     }
 
     /// How a request that is not pending ended. With `consume`, it becomes null or inactive.
-    #[inline]
+    #[inline(always)]
     fn outcome(&mut self, consume: bool) -> Result<Option<Outcome>> {
         if *self == Self::NULL {
             return Ok(None);
@@ -86,7 +86,7 @@ impl Mode {
 }
 
 /// Writes a status, which is empty for a request that was not active.
-#[inline]
+#[inline(always)]
 fn report(outcome: Option<Outcome>, statuses: &Statuses, index: usize) -> Result<Result<()>> {
     match outcome {
         Some(Outcome { status, result }) => statuses.set(index, status).map(|()| result),
@@ -121,12 +121,12 @@ impl Several {
         Self { mode: Mode::Inspect, count, handles, updates: None }
     }
 
-    #[inline]
+    #[inline(always)]
     fn activity(&self, index: usize) -> Result<Activity> {
         self.handles.get(index)?.activity()
     }
 
-    #[inline]
+    #[inline(always)]
     fn outcome(&self, index: usize) -> Result<Option<Outcome>> {
         let mut handle = self.handles.get(index)?;
         let outcome = handle.outcome(self.updates.is_some())?;

@@ -87,7 +87,7 @@ impl From<Receipt> for Outcome {
 }
 
 impl Outcome {
-    #[inline]
+    #[inline(always)]
     pub fn report(self, status: &crate::status::Statuses) -> Result<()> {
         status.set(0, self.status).and(self.result)
     }
@@ -124,7 +124,7 @@ impl Kind for Request {
 const FINISHED: Handle<Request> = Handle::at(FIRST);
 
 impl Request {
-    #[inline]
+    #[inline(always)]
     fn register(self) -> Result<Handle<Self>> {
         let mut requests = REQUESTS.borrow_mut();
         let index = requests.vacant_key() as u32 + FIRST + 1;
@@ -137,12 +137,12 @@ impl Request {
         Ok(Handle::at(index))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begun(state: State, owner: Rc<dyn Owner>) -> Result<Handle<Self>> {
         Self::unowned(state, Some(owner))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn unowned(state: State, owner: Option<Rc<dyn Owner>>) -> Result<Handle<Self>> {
         match state {
             State::Complete(Status::EMPTY) => Ok(FINISHED),
@@ -162,7 +162,7 @@ impl Handle<Request> {
     }
 
     /// `work` must not wait, or run user code.
-    #[inline]
+    #[inline(always)]
     fn with<R>(self, work: impl FnOnce(&mut Request) -> R) -> Result<R> {
         match REQUESTS.borrow_mut().get_mut(self.key()) {
             Some(request) => Ok(work(request)),
@@ -173,7 +173,7 @@ impl Handle<Request> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn remove(&mut self) -> Option<Request> {
         REQUESTS.borrow_mut().try_remove(std::mem::replace(self, Self::NULL).key())
     }

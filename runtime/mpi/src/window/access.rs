@@ -183,7 +183,6 @@ impl Win {
         self: Rc<Self>,
         begin: impl FnOnce(&Self) -> Result<Option<usize>>,
     ) -> Result<Handle<Request>> {
-        self.epochs.borrow().ensure_passive()?;
         let state = match (begin(&self)?, &self.reach) {
             (Some(rank), Reach::ByMessage(origin, _)) => {
                 let done = origin.local_completion(rank);

@@ -79,7 +79,11 @@ impl Direct {
             owned.inspect(|&region| drop(segment.release(region)));
             return Err(error!(NoMem, "a rank cannot map {len} bytes of shared memory; see `ulimit -v`"));
         };
-        extents.iter_mut().for_each(|extent| extent.base += direct.mapping.start().expose_provenance());
+        for extent in extents {
+            let is_nowhere = extent.size == 0 && alignment > 1;
+            extent.base =
+                if is_nowhere { 0 } else { extent.base + direct.mapping.start().expose_provenance() };
+        }
         Ok(direct)
     }
 

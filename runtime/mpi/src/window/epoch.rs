@@ -68,7 +68,7 @@ impl Epochs {
         Ok(())
     }
 
-    pub fn ensure_passive(&self) -> Result<()> {
+    fn ensure_passive(&self) -> Result<()> {
         ensure!(
             self.is_passive(),
             RmaSync,

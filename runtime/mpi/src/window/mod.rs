@@ -10,6 +10,7 @@ mod direct;
 pub mod epoch;
 mod origin;
 mod target;
+mod watch;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;

@@ -1,9 +1,8 @@
 //! The target's side of a window that is reached by messages.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
-use std::time::{Duration, Instant};
 
 use lockstep_collectives::Network;
 use lockstep_datatype::{Layout, Memory, Packed, Runs};
@@ -11,6 +10,7 @@ use lockstep_engine::{ANY, Envelope};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, TryFromBytes};
 
 use super::access::Update;
+use super::watch::Watch;
 use crate::base::*;
 use crate::comm::Comm;
 use crate::{ensure, error};
@@ -34,7 +34,7 @@ impl Topic {
     }
 
     pub fn channel<'a>(self, comm: &'a Comm, overflow: &'a Overflow) -> Channel<'a> {
-        Channel { group: &comm.local, envelope: self.envelope(comm), overflow }
+        Channel::new(&comm.local, self.envelope(comm), overflow)
     }
 }
 
@@ -103,11 +103,10 @@ impl Exposed {
         let exposed = Rc::new(Self { comm, attached: is_dynamic.then(RefCell::default) });
         let service = Rc::clone(&exposed);
         process().services.spawn(async move {
-            keep_watch(1);
+            let _watch = Watch::begin();
             if let Err(error) = service.run().await {
                 abort(1, &error.0.message);
             }
-            keep_watch(-1);
         });
         exposed
     }
@@ -229,35 +228,5 @@ impl Exposed {
             replies.send(origin, result).await;
         }
         Ok(())
-    }
-}
-
-/// Counts windows in and out. While there is one, a thread serves them when the application does not.
-fn keep_watch(change: isize) {
-    static WINDOWS: Global<Cell<isize>> = Global(Cell::new(0));
-    static IS_WATCHED: Global<Cell<bool>> = Global(Cell::new(false));
-    WINDOWS.set(WINDOWS.get() + change);
-    if WINDOWS.get() == 0 || IS_WATCHED.replace(true) {
-        return;
-    }
-    let watch = || {
-        let mut busy_at = Instant::now();
-        loop {
-            let (is_needed, moved) = enter(|| {
-                IS_WATCHED.set(WINDOWS.get() > 0);
-                (IS_WATCHED.get(), IS_WATCHED.get() && process().serve())
-            });
-            match (is_needed, moved) {
-                (false, _) => return,
-                (_, true) => busy_at = Instant::now(),
-                (_, false) => std::thread::sleep(
-                    (busy_at.elapsed() / 8).clamp(Duration::from_micros(20), Duration::from_millis(2)),
-                ),
-            }
-        }
-    };
-    set_threaded(true);
-    if let Err(cause) = lockstep_wireup::spawn_without_signals("lockstep-window", watch) {
-        abort(1, &format!("cannot start the thread that serves windows: {cause}"));
     }
 }

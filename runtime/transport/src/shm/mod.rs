@@ -11,6 +11,7 @@ mod mapping;
 mod pool;
 mod ring;
 mod segment;
+mod stores;
 mod sync;
 
 use std::collections::VecDeque;
@@ -22,6 +23,7 @@ pub use mapping::Mapping;
 use pool::{Cell, Pool};
 use ring::{Consumer, Producer};
 pub use segment::{Region, Segment};
+use stores::Stores;
 
 use crate::{Header, Lost, Outgoing, Payload, Sink, Transport};
 
@@ -47,6 +49,7 @@ struct Outbound {
     ring: Producer<'static, Frame>,
     /// Cells that the peer may still be reading, each with the sequence number of its frame.
     loans: VecDeque<(u32, Cell)>,
+    stores: Stores,
 }
 
 struct Inbound {
@@ -67,6 +70,8 @@ pub struct SharedMemory {
     /// Indexes of the peers that hold cells.
     borrowers: Vec<usize>,
     inbound: Vec<Inbound>,
+    /// Where each peer is in `inbound`, once it has sent anything.
+    places: Box<[usize]>,
     /// The doorbell bits that `inbound` covers.
     answered: Box<[u64]>,
     /// The entry of `inbound` that is polled first. It rotates, so that no peer starves another.
@@ -81,13 +86,14 @@ impl SharedMemory {
     pub unsafe fn open(file: OwnedFd, peers: &[u32], own: u32) -> io::Result<Self> {
         let own = peers.partition_point(|&peer| peer < own);
         Ok(Self {
-            segment: Box::leak(Box::new(Segment::open(file, peers.len(), own)?)),
+            segment: Box::leak(Box::new(Segment::open(file, peers.len())?)),
             own,
             peers: peers.into(),
-            pool: Pool::new(),
+            pool: Pool::default(),
             outbound: peers.iter().map(|_| None).collect(),
             borrowers: Vec::new(),
             inbound: Vec::new(),
+            places: vec![usize::MAX; peers.len()].into(),
             answered: vec![0; peers.len().div_ceil(64)].into(),
             first: 0,
         })
@@ -97,7 +103,7 @@ impl SharedMemory {
         self.segment
     }
 
-    #[inline]
+    #[inline(always)]
     fn index_of(&self, peer: u32) -> Option<usize> {
         // A node's ranks are nearly always consecutive.
         let guess = peer.wrapping_sub(self.peers[0]) as usize;
@@ -109,22 +115,31 @@ impl SharedMemory {
         self.index_of(peer).is_some()
     }
 
+    #[cold]
+    fn open_ring(&mut self, index: usize) -> Result<(), Lost> {
+        let (segment, own) = (self.segment, self.own);
+        let refused = |cause| Lost {
+            peer: None,
+            cause: io::Error::other(format!("cannot reserve shared memory: {cause}")),
+        };
+        segment.reserve_ring(own, index).map_err(refused)?;
+        // Acquired in `poll`, which then knows that the ring exists.
+        segment.doorbell(index)[own / 64].fetch_or(1 << (own % 64), Release);
+        // SAFETY: only we produce on our rings, and each is opened once.
+        let ring = unsafe { Producer::new(segment.ring(own, index)) };
+        self.outbound[index] = Some(Outbound { ring, loans: VecDeque::new(), stores: Stores::default() });
+        Ok(())
+    }
+
     #[inline]
     fn outbound(&mut self, index: usize) -> &mut Outbound {
-        #[cold]
-        fn open(segment: &'static Segment, own: usize, index: usize) -> Outbound {
-            // Acquired in `answer_doorbell`, which then knows that our area exists.
-            segment.doorbell(index)[own / 64].fetch_or(1 << (own % 64), Release);
-            // SAFETY: only we produce on our rings, and each is opened once.
-            Outbound { ring: unsafe { Producer::new(segment.ring(own, index)) }, loans: VecDeque::new() }
-        }
-        self.outbound[index].get_or_insert_with(|| open(self.segment, self.own, index))
+        self.outbound[index].as_mut().expect("the ring is open")
     }
 
     /// Takes back the cells that peers have finished with.
     fn reclaim(&mut self) {
         self.borrowers.retain(|&index| {
-            let Some(Outbound { ring, loans }) = &mut self.outbound[index] else { return false };
+            let Some(Outbound { ring, loans, .. }) = &mut self.outbound[index] else { return false };
             ring.refresh();
             while let Some((_, cell)) = loans.pop_front_if(|(sequence, _)| ring.is_consumed(*sequence)) {
                 self.pool.give_back(cell);
@@ -136,6 +151,8 @@ impl SharedMemory {
     /// Copies the next piece into a cell, and returns the cell and the piece's length.
     fn fill_cell(&mut self, index: usize, packet: &Outgoing<impl Payload>) -> Option<(Cell, usize)> {
         let cell = self.pool.take(packet.remaining()).or_else(|| {
+            self.pool
+                .stock(packet.remaining(), |offsets| self.segment.reserve_cells(self.own, offsets).is_ok());
             self.reclaim();
             let starved = self.outbound(index).loans.is_empty();
             self.pool.take(packet.remaining()).or_else(|| if starved { self.pool.take_any() } else { None })
@@ -144,8 +161,9 @@ impl SharedMemory {
         // SAFETY: the cell lies in our pool, and is ours until its frame is pushed.
         let room =
             unsafe { std::slice::from_raw_parts_mut(self.segment.pool(self.own).add(cell.offset()), len) };
-        packet.payload.read(packet.sent, room);
-        let Outbound { ring, loans } = self.outbound(index);
+        let Outbound { ring, loans, stores } = self.outbound(index);
+        let bytes = packet.payload.as_bytes().map(|bytes| &bytes[packet.sent..]);
+        stores.fill(room, bytes, |room| packet.payload.read(packet.sent, room));
         loans.push_back((ring.position(), cell));
         if loans.len() == 1 {
             self.borrowers.push(index);
@@ -159,6 +177,7 @@ impl SharedMemory {
         for from in (0..64).filter(|bit| new & 1 << bit != 0).map(|bit| word * 64 + bit) {
             // SAFETY: only we consume from rings to us, and each bit is answered once.
             let ring = unsafe { Consumer::new(self.segment.ring(from, self.own)) };
+            self.places[from] = self.inbound.len();
             self.inbound.push(Inbound {
                 peer: self.peers[from],
                 ring,
@@ -166,6 +185,46 @@ impl SharedMemory {
                 remaining: 0,
             });
         }
+    }
+
+    /// Sends a packet that fits a slot, if its ring is open and has room. `fill` writes the payload.
+    #[inline(always)]
+    pub fn send_short(&mut self, peer: u32, header: Header, fill: impl FnOnce(&mut [u8])) -> bool {
+        let len = header.payload_len();
+        let outbound = self.index_of(peer).and_then(|index| self.outbound.get_mut(index)?.as_mut());
+        outbound.filter(|_| len <= INLINE).is_some_and(|outbound| {
+            outbound.ring.push(
+                #[inline(always)]
+                |frame| {
+                    fill(&mut frame.inline[..len]);
+                    (frame.len, frame.header) = (len as u16, header);
+                },
+            )
+        })
+    }
+
+    /// Watches one peer for so many turns of a tight loop. If its next packet comes in one piece,
+    /// offers it to `take`, which may leave it for `poll` by returning `None`.
+    #[inline(always)]
+    pub fn receive_short<R>(
+        &mut self,
+        peer: u32,
+        mut turns: u32,
+        take: impl FnOnce(Header, &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        let place = *self.places.get(self.index_of(peer)?)?;
+        let Inbound { ring, pool, .. } =
+            self.inbound.get_mut(place).filter(|inbound| inbound.remaining == 0)?;
+        while !ring.is_ready() {
+            turns = turns.checked_sub(1)?;
+        }
+        ring.pop(
+            #[inline(always)]
+            |frame| {
+                let (header, piece) = (frame.header, frame.piece(*pool));
+                if piece.len() == header.payload_len() { take(header, piece) } else { None }
+            },
+        )
     }
 
     /// Whether `poll` would find anything. Cheap enough to spin on.
@@ -181,23 +240,33 @@ impl SharedMemory {
     }
 }
 
+impl Frame {
+    /// `pool` is the sender's.
+    #[inline(always)]
+    fn piece(&self, pool: *const u8) -> &[u8] {
+        let len = usize::from(self.len);
+        // SAFETY: the sender leaves the cell alone until this frame is popped.
+        self.inline
+            .get(..len)
+            .unwrap_or_else(|| unsafe { std::slice::from_raw_parts(pool.add(self.cell.offset()), len) })
+    }
+}
+
 impl Inbound {
     #[inline]
     fn deliver_one(&mut self, sink: &mut impl Sink) -> bool {
-        self.ring.pop(|frame| {
-            let len = usize::from(frame.len);
-            let piece = frame.inline.get(..len).unwrap_or_else(|| {
-                // SAFETY: the sender leaves the cell alone until this frame is popped.
-                unsafe { std::slice::from_raw_parts(self.pool.add(frame.cell.offset()), len) }
-            });
+        let popped = self.ring.pop(|frame| {
+            let piece = frame.piece(self.pool);
             if self.remaining == 0 {
                 self.remaining = frame.header.payload_len();
                 sink.begin(self.peer, frame.header, piece);
             } else {
                 sink.resume(self.peer, piece);
             }
-            self.remaining -= len;
-        })
+            self.remaining -= piece.len();
+            Some(())
+        });
+        popped.is_some()
     }
 }
 
@@ -205,6 +274,9 @@ impl Transport for SharedMemory {
     #[inline]
     fn send(&mut self, peer: u32, packet: &mut Outgoing<impl Payload>) -> Result<bool, Lost> {
         let index = self.index_of(peer).expect("the peer is on this node");
+        if self.outbound[index].is_none() {
+            self.open_ring(index)?;
+        }
         while self.outbound(index).ring.has_room() {
             let filled = if packet.remaining() > INLINE { self.fill_cell(index, packet) } else { None };
             let outbound = self.outbound(index);

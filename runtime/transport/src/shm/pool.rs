@@ -1,6 +1,7 @@
 //! A rank's cells: buffers for pieces too long for a slot, lent to whichever peer needs them.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 const SMALL: usize = 2 << 10;
 const SMALL_CELLS: usize = 64;
@@ -30,28 +31,35 @@ impl Cell {
 }
 
 /// The free cells, small and large.
-pub struct Pool([VecDeque<Cell>; 2]);
+#[derive(Default)]
+pub struct Pool {
+    free: [VecDeque<Cell>; 2],
+    is_stocked: [bool; 2],
+}
 
 impl Pool {
-    pub fn new() -> Self {
-        let cell = |offset: usize| Cell((offset / SMALL) as u16);
-        Self([
-            (0..LARGE_START).step_by(SMALL).map(cell).collect(),
-            (LARGE_START..POOL_BYTES).step_by(LARGE).map(cell).collect(),
-        ])
+    /// Adds the cells that suit `len` bytes, the first time that any is wanted. `reserve` says whether
+    /// it has memory for those offsets; without it, pieces go in slots.
+    pub fn stock(&mut self, len: usize, reserve: impl FnOnce(Range<usize>) -> bool) {
+        let class = usize::from(len > SMALL);
+        let (offsets, size) =
+            if len > SMALL { (LARGE_START..POOL_BYTES, LARGE) } else { (0..LARGE_START, SMALL) };
+        if !std::mem::replace(&mut self.is_stocked[class], true) && reserve(offsets.clone()) {
+            self.free[class].extend(offsets.step_by(size).map(|offset| Cell((offset / SMALL) as u16)));
+        }
     }
 
     /// A cell of the size that suits `len` bytes.
     #[inline]
     pub fn take(&mut self, len: usize) -> Option<Cell> {
-        self.0[usize::from(len > SMALL)].pop_front()
+        self.free[usize::from(len > SMALL)].pop_front()
     }
 
     pub fn take_any(&mut self) -> Option<Cell> {
-        self.0.iter_mut().find_map(VecDeque::pop_front)
+        self.free.iter_mut().find_map(VecDeque::pop_front)
     }
 
     pub fn give_back(&mut self, cell: Cell) {
-        self.0[usize::from(cell.capacity() > SMALL)].push_back(cell);
+        self.free[usize::from(cell.capacity() > SMALL)].push_back(cell);
     }
 }

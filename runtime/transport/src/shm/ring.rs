@@ -25,7 +25,7 @@ pub struct Ring<'a, T> {
 }
 
 impl<T> Ring<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn slot(&self, sequence: u32) -> &Slot<T> {
         &self.slots[sequence as usize & (self.slots.len() - 1)]
     }
@@ -61,7 +61,7 @@ impl<'a, T> Producer<'a, T> {
         self.next.wrapping_sub(sequence) > self.next.wrapping_sub(self.consumed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn has_room(&mut self) -> bool {
         let room = |this: &Self| (this.next.wrapping_sub(this.consumed) as usize) < this.ring.slots.len();
         room(self) || {
@@ -70,15 +70,18 @@ impl<'a, T> Producer<'a, T> {
         }
     }
 
-    /// Fills the next slot in place. There must be room.
-    #[inline]
-    pub fn push(&mut self, fill: impl FnOnce(&mut T)) {
-        assert!(self.has_room());
+    /// Fills the next slot in place, and returns whether there was room.
+    #[inline(always)]
+    pub fn push(&mut self, fill: impl FnOnce(&mut T)) -> bool {
+        if !self.has_room() {
+            return false;
+        }
         let slot = self.ring.slot(self.next);
         // SAFETY: there is room, so the consumer has finished with this slot, and waits for its stamp.
         slot.item.with_mut(|item| fill(unsafe { &mut *item }));
         self.next = self.next.wrapping_add(1);
         slot.stamp.store(self.next, release(Site::Publish));
+        true
     }
 }
 
@@ -94,22 +97,22 @@ impl<'a, T> Consumer<'a, T> {
         Self { ring, next: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_ready(&self) -> bool {
         self.ring.slot(self.next).stamp.load(acquire(Site::Observe)) == self.next.wrapping_add(1)
     }
 
-    /// Reads the next item in place, and returns whether there was one.
-    #[inline]
-    pub fn pop(&mut self, read: impl FnOnce(&T)) -> bool {
+    /// Reads the next item in place, if there is one. It stays unless `read` returns something.
+    #[inline(always)]
+    pub fn pop<R>(&mut self, read: impl FnOnce(&T) -> Option<R>) -> Option<R> {
         if !self.is_ready() {
-            return false;
+            return None;
         }
         // SAFETY: the stamp shows that the producer has finished, and it waits for our count.
-        self.ring.slot(self.next).item.with(|item| read(unsafe { &*item }));
+        let result = self.ring.slot(self.next).item.with(|item| read(unsafe { &*item }))?;
         self.next = self.next.wrapping_add(1);
         self.ring.consumed.0.store(self.next, release(Site::Retire));
-        true
+        Some(result)
     }
 }
 
@@ -130,22 +133,21 @@ mod model {
     fn explore(weakened: Option<Site>) {
         WEAKENED.set(weakened);
         loom::model(|| {
-            let shared = std::sync::Arc::new(Shared(Default::default(), Consumed::default()));
+            let shared = std::rc::Rc::new(Shared(Default::default(), Consumed::default()));
             let theirs = shared.clone();
             loom::thread::spawn(move || {
                 // SAFETY: the only producer.
                 let mut producer = unsafe { Producer::new(theirs.ring()) };
                 for item in 1..=3 {
-                    while !producer.has_room() {
+                    while !producer.push(|slot| *slot = item) {
                         loom::thread::yield_now();
                     }
-                    producer.push(|slot| *slot = item);
                 }
             });
             // SAFETY: the only consumer.
             let mut consumer = unsafe { Consumer::new(shared.ring()) };
             for expected in 1..=3 {
-                while !consumer.pop(|item| assert_eq!(*item, expected)) {
+                while consumer.pop(|&item| Some(item)).inspect(|&item| assert_eq!(item, expected)).is_none() {
                     loom::thread::yield_now();
                 }
             }

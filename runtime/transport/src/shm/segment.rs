@@ -5,10 +5,11 @@
 //! area:         cells | a ring to each rank
 //! ```
 //!
-//! A rank reserves the area that it writes to, so its pages are near its processor. All zeroes is
-//! a valid start, so no rank waits for another.
+//! A rank reserves each part of its area before first using it, so that the pages are near its
+//! processor and an idle rank costs next to nothing. All zeroes is a valid start, so no rank waits.
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -68,7 +69,7 @@ impl Plan {
             ranks,
             slots,
             doorbell_bytes,
-            header_bytes: (size_of::<NodeHeader>() + ranks * doorbell_bytes).next_multiple_of(PAGE),
+            header_bytes: size_of::<NodeHeader>() + ranks * doorbell_bytes,
             ring_bytes,
             area_bytes: (POOL_BYTES + ranks * ring_bytes).next_multiple_of(PAGE),
         }
@@ -77,7 +78,11 @@ impl Plan {
     /// The area of the rank past the last is where regions begin.
     #[inline]
     fn area(self, rank: usize) -> usize {
-        self.header_bytes + rank * self.area_bytes
+        self.header_bytes.next_multiple_of(PAGE) + rank * self.area_bytes
+    }
+
+    fn ring(self, from: usize, to: usize) -> usize {
+        self.area(from) + POOL_BYTES + to * self.ring_bytes
     }
 }
 
@@ -85,13 +90,16 @@ impl Segment {
     /// Makes the file for a node of so many ranks. It has no name, so nothing can collide or leak.
     pub fn create(ranks: usize) -> io::Result<OwnedFd> {
         let file = memfd_create("lockstep", MemfdFlags::CLOEXEC)?;
-        reserve(file.as_fd(), 0, Plan::new(ranks).header_bytes)?;
+        let plan = Plan::new(ranks);
+        reserve(file.as_fd(), 0, plan.header_bytes)?;
+        // Its last byte too, which gives the file the size that is mapped.
+        reserve(file.as_fd(), plan.area(ranks) as u64 - 1, 1)?;
         Ok(file)
     }
 
-    pub(super) fn open(file: OwnedFd, ranks: usize, own: usize) -> io::Result<Self> {
+    pub(super) fn open(file: OwnedFd, ranks: usize) -> io::Result<Self> {
         let plan = Plan::new(ranks);
-        reserve(file.as_fd(), plan.area(own) as u64, plan.area_bytes)?;
+
         let segment = Self { mapping: Mapping::new(file.as_fd(), 0, plan.area(ranks))?, file, plan };
         // Only a machine with more processors than a `CpuSet` holds can refuse.
         let allowed = sched_getaffinity(None).ok();
@@ -126,10 +134,18 @@ impl Segment {
         }
     }
 
-    /// Usable once `from` has opened the segment.
+    pub(super) fn reserve_ring(&self, from: usize, to: usize) -> io::Result<()> {
+        reserve(self.file.as_fd(), self.plan.ring(from, to) as u64, self.plan.ring_bytes)
+    }
+
+    pub(super) fn reserve_cells(&self, rank: usize, offsets: Range<usize>) -> io::Result<()> {
+        reserve(self.file.as_fd(), (self.plan.area(rank) + offsets.start) as u64, offsets.len())
+    }
+
+    /// Usable once it has been reserved.
     pub(super) fn ring(&self, from: usize, to: usize) -> Ring<'_, Frame> {
         assert!(from.max(to) < self.plan.ranks);
-        let start = self.plan.area(from) + POOL_BYTES + to * self.plan.ring_bytes;
+        let start = self.plan.ring(from, to);
         // SAFETY: a ring is its count, then its slots.
         unsafe {
             Ring {
@@ -161,9 +177,10 @@ impl Segment {
         if len as u64 > (system.totalram + system.totalswap) * u64::from(system.mem_unit) {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
-        let start = self.header().region_bytes.fetch_add(len.next_multiple_of(PAGE) as u64, Relaxed);
+        let whole_pages = len.next_multiple_of(PAGE);
+        let start = self.header().region_bytes.fetch_add(whole_pages as u64, Relaxed);
         let region = Region { offset: self.plan.area(self.plan.ranks) as u64 + start, len };
-        reserve(self.file.as_fd(), region.offset, len).map(|()| region)
+        reserve(self.file.as_fd(), region.offset, whole_pages).map(|()| region)
     }
 
     pub fn map(&self, region: Region) -> io::Result<Mapping> {
