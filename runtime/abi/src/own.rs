@@ -12,12 +12,12 @@ pub fn get_version<A: Abi>() -> Result<(i32, i32)> {
     Ok(A::VERSION.unwrap_or((-1, -1)))
 }
 
-pub fn get_info<A: Abi>() -> Result<Option<Rc<Info>>> {
+pub fn get_info() -> Result<Rc<Info>> {
     let sizes = info::create()?;
     for key in ["mpi_aint_size", "mpi_count_size", "mpi_offset_size"] {
         info::set(Rc::clone(&sizes), key.as_bytes(), size_of::<i64>().to_string().as_bytes())?;
     }
-    Ok(A::VERSION.map(|_| sizes))
+    Ok(sizes)
 }
 
 /// Every handle fits an `int`, so converting one changes only its type.

@@ -98,7 +98,9 @@ fn a_failing_rank_ends_a_slurm_step() {
     let slurm = Slurm::start();
     let program = slurm.hosts[0].compile(FATE);
     for pmi in ["pmi2", "pmix"] {
-        for (shape, fate) in [("-N2 -n4", "abort"), ("-N2 -n4", "crash"), ("-N1 -n2", "exit"), ("-N3 -n3", "crash")] {
+        for (shape, fate) in
+            [("-N2 -n4", "abort"), ("-N2 -n4", "crash"), ("-N1 -n2", "exit"), ("-N3 -n3", "crash")]
+        {
             slurm.hosts[0].sh(&format!("srun --mpi={pmi} {shape} {program} {fate}")).fails();
             slurm.assert_gone(&program);
         }

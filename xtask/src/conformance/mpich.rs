@@ -55,7 +55,7 @@ impl Test {
 
     fn passes(&self, succeeded: bool, output: &str) -> bool {
         let is_verdict = |text: &str| text.trim().eq_ignore_ascii_case("No Errors");
-        let says_so = output.lines().any(|line| is_verdict(line));
+        let says_so = output.lines().any(is_verdict);
         match self.values("resultTest").next().map(String::as_str) {
             // A hang is no pass, except in the test of the time limit itself.
             Some("TestErrFatal") if self.program == "timeout" => !succeeded,

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use lockstep_datatype::{Datatype, Layout, TooLarge};
+use lockstep_datatype::{Datatype, Layout, Runs, TooLarge};
 
 use super::{AccessMode, File};
 use crate::base::*;
@@ -52,6 +52,21 @@ fn in_file(datatype: &Datatype, datarep: &[u8]) -> Result<(Layout, isize)> {
     Ok((Layout::run(0, external), external as isize))
 }
 
+fn ensure_ordered(datatype: &Datatype, name: &str, may_overlap: bool) -> Result<()> {
+    let (mut floor, mut is_ordered) = (0, true);
+    datatype.layout().walk(0..datatype.size(), &mut |Runs { offset, len, count, stride }| {
+        let least_step = if may_overlap { 0 } else { len as isize };
+        is_ordered &= offset >= floor && (count == 1 || stride >= least_step);
+        floor = offset + (count as isize - 1) * stride + least_step;
+    });
+    ensure!(
+        is_ordered,
+        Io,
+        "{name} has displacements that are negative, decrease, or overlap in a file that can be written"
+    );
+    Ok(())
+}
+
 impl View {
     pub fn of_bytes() -> Result<Self> {
         let byte = const { Handle::<Type>::named("MPI_BYTE") }.builtin()?;
@@ -71,11 +86,7 @@ impl View {
             "filetype is not made of whole etypes"
         );
         let tile = in_file(&filetype.map, datarep)?;
-        ensure!(
-            filetype.map.true_bounds().0 >= 0 && tile.1 >= 0,
-            Type,
-            "filetype has a negative displacement"
-        );
+        ensure!(tile.1 >= 0, Io, "filetype has a negative extent");
         Ok(Self { displacement, etype, filetype, datarep: datarep.into(), tile })
     }
 
@@ -154,7 +165,13 @@ pub fn set_view(
         (_, false) => return Err(error!(Arg, "disp must not be negative")),
         (_, true) => return Err(error!(Arg, "disp must be MPI_DISPLACEMENT_CURRENT for a sequential file")),
     };
-    let view = View::new(displacement, etype, filetype, datarep);
+    let may_overlap = fh.mode.contains(AccessMode::RDONLY);
+    let ordered = ensure_ordered(&etype.map, "etype", may_overlap).and(ensure_ordered(
+        &filetype.map,
+        "filetype",
+        may_overlap,
+    ));
+    let view = ordered.and_then(|()| View::new(displacement, etype, filetype, datarep));
     fh.set_shared_position(|| Ok(0))?;
     fh.view.replace(Rc::new(view?));
     fh.position.set(0);

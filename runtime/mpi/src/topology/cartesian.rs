@@ -1,5 +1,6 @@
 //! Grids.
 
+use std::cmp::Reverse;
 use std::rc::Rc;
 
 use super::Topology;
@@ -150,7 +151,10 @@ fn balanced(product: usize, parts: usize, limit: usize, divisors: &[usize]) -> O
         }
         let Some(mut factors) = balanced(product / first, parts - 1, first, divisors) else { continue };
         factors.insert(0, first);
-        best = best.into_iter().chain([factors]).min_by_key(|factors| factors[0] - factors[parts - 1]);
+        best = best
+            .into_iter()
+            .chain([factors])
+            .min_by_key(|factors| (factors[0] - factors[parts - 1], Reverse(factors[parts - 1])));
     }
     best
 }
