@@ -95,20 +95,24 @@ impl Search {
     /// Commands that set `$prefix` and `$arch`, or else print a line for [`Missing::in_line`] and exit.
     ///
     /// They take the first install of the host's architecture that is of our release, or failing that of any.
+    /// They start as few processes as they can, as every launch waits for them.
     pub fn script(&self) -> Vec<u8> {
         let (release, manifest) = (Identity::own().release, manifest::PATH);
         let short = release.short();
         let before = format!(
             r#"arch=$(uname -m) prefix= tried=
 for copied in "$HOME"/.lockstep/installs/*-{short}-"$arch"-*; do [ -d "$copied" ] || copied=; done
-found=$(command -v lockstep) && found=$(readlink -f "$found")
+found=; command -v lockstep >/dev/null && found=$(readlink -f "$(command -v lockstep)")
 for place in "#
         );
         let after = format!(
             r#"; do
     [ -n "$place" ] || continue
     if [ ! -x "$place/bin/lockstep" ]; then tried="$tried, $place"; continue; fi
-    about=$(grep -E '"(arch|release)":' "$place/{manifest}" 2>/dev/null)
+    about=
+    [ -r "$place/{manifest}" ] && while read -r line; do
+        case $line in '"arch":'*) about=$line ;; '"release":'*) about=$about$line; break ;; esac
+    done <"$place/{manifest}"
     case $about in
     *\""$arch"\"*{release}*) prefix=$place; break ;;
     *\""$arch"\"* | '') prefix=${{prefix:-$place}} ;;
