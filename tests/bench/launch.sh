@@ -2,12 +2,12 @@
 # Times whole jobs of one rank a host against bare ssh, MPICH and Open MPI, on 16 test hosts.
 # The peers, Debian's, start only `true`, which favours them.
 #
-#     cargo run -p lockstep-tests -- head node{1..16} -- /run/checkout/tests/bench/launch.sh
+#     cargo xtask bench launch
 set -euo pipefail
 hosts=$(echo node{1..16} | tr ' ' ,)
 mpicc -O2 /run/checkout/examples/hello.c -o /run/shared/hello
 
-hyperfine --warmup 1 --runs 7 --style none --export-markdown times.md \
+hyperfine --warmup 1 --runs 11 --style none --export-markdown times.md \
     -n 'parallel ssh, true' 'for n in $(seq 16); do ssh node$n true & done; wait' \
     -n 'Lockstep, true' "mpiexec -H $hosts true" \
     -n 'Lockstep, hello.c' "mpiexec -H $hosts /run/shared/hello" \

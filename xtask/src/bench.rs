@@ -11,6 +11,10 @@ use anyhow::Result;
 enum Subject {
     /// `cargo xtask dist`: from nothing, unchanged, and after a one-line change
     Build,
+    /// `mpiexec` across 16 test hosts, beside bare ssh, MPICH and Open MPI
+    Launch,
+    /// `lockstep ship` to 16 test hosts, beside copying and unpacking over ssh
+    Ship,
 }
 
 #[derive(clap::Args)]
@@ -24,8 +28,20 @@ pub fn run(root: &Path, options: &Options) -> Result<()> {
     for subject in if options.subjects.is_empty() { all } else { &options.subjects } {
         match subject {
             Subject::Build => build(root)?,
+            Subject::Launch => on_test_hosts(root, "launch.sh", "")?,
+            Subject::Ship => on_test_hosts(root, "ship.sh", ":bare")?,
         }
     }
+    Ok(())
+}
+
+/// Runs a script of `tests/bench` on a head node with 16 others. `cargo xtask test` installs what they need.
+fn on_test_hosts(root: &Path, script: &str, kind: &str) -> Result<()> {
+    duct::cmd!(env!("CARGO"), "xtask", "dist", "--arch", "x86_64").dir(root).stdout_null().run()?;
+    let start = ["run", "--quiet", "--locked", "--package", "lockstep-tests", "--", "head"].map(String::from);
+    let hosts = (1..=16).map(|number| format!("node{number}{kind}"));
+    let command = ["--".into(), format!("/run/checkout/tests/bench/{script}")];
+    duct::cmd(env!("CARGO"), start.into_iter().chain(hosts).chain(command)).dir(root).run()?;
     Ok(())
 }
 
