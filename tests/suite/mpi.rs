@@ -54,7 +54,7 @@ impl Line {
 }
 
 pub fn lines() -> Vec<Line> {
-    let list = fs::read_to_string(checkout().join("tests/programs/mpi/list")).unwrap_or_default();
+    let list = fs::read_to_string(checkout().join("tests/programs/mpi/list")).expect("the list is readable");
     let lines =
         list.lines().map(|line| line.split('#').next().unwrap().trim()).filter(|line| !line.is_empty());
     lines.map(Line::parse).collect()
