@@ -1,6 +1,7 @@
 //! Every integration test. A group is a module with a `tests()` function, and one line below.
 
 mod building;
+mod cells;
 mod doctor;
 mod hosts;
 mod installs;
@@ -18,6 +19,7 @@ fn main() -> std::process::ExitCode {
     lockstep_tests::main(vec![
         // One line a group, in any order.
         ("building", building::tests()),
+        ("cells", cells::tests()),
         ("doctor", doctor::tests()),
         ("hosts", hosts::tests()),
         ("installs", installs::tests()),

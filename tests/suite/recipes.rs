@@ -4,9 +4,12 @@ use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use lockstep_tests::{Arch, Fixture, Host, Run, Signal, Test, checkout, eventually, scratch, tarball, xtask};
+use lockstep_tests::{
+    Arch, Fixture, Host, PREFIX, Run, SHARED, Signal, Test, checkout, eventually, scratch, tarball, xtask,
+};
 
 use crate::building::{fingerprint, sh, unpack, xtask_program};
+use crate::ray::{check_contigs, write_reads};
 
 static APPLICATIONS: Fixture = Fixture {
     name: "applications",
@@ -16,8 +19,20 @@ static APPLICATIONS: Fixture = Fixture {
     },
 };
 
+static RAY: Fixture = Fixture {
+    name: "with-ray",
+    prepare: |folder| {
+        drop(xtask().args(["dist", "--arch=aarch64", "--with=ray", "--out"]).arg(folder).run().succeeds())
+    },
+};
+
 pub fn tests() -> Vec<Test> {
     let mut tests = vec![
+        Test::new("an_aarch64_ray_assembles_from_gzip_files", ray)
+            .arches(&[Arch::Aarch64])
+            .needs(&RAY)
+            .limit(900)
+            .slow(),
         Test::new("the_audit_names_every_fault", audit).on_machine(),
         Test::new("a_step_sees_nothing_of_the_host", sandbox).on_machine(),
         Test::new("a_killed_build_leaves_nothing_and_two_at_once_share_the_work", killed).on_machine(),
@@ -44,6 +59,15 @@ fn applications(arch: Arch) {
     for file in ["bin/make-app", "bin/cargo-app", "lib/libcount.so.1"] {
         sh(&format!("readelf -p .note.lockstep {file}")).prints(&[&build]);
     }
+}
+
+fn ray() {
+    let host = Host::bare("a", Arch::Aarch64);
+    host.install(&tarball(&RAY.path(), Arch::Aarch64), PREFIX);
+    let genome = write_reads();
+    let ray = "Ray -k 21 -p r1.fasta.gz r2.fasta.gz -o out";
+    host.sh(&format!("cd {SHARED}; gzip r1.fasta r2.fasta; mpiexec -n 2 {ray} >log")).succeeds();
+    check_contigs("out", &genome);
 }
 
 /// `dist`, with a recipe whose Makefile has these commands. `rest` ends the recipe.
