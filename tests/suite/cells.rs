@@ -133,7 +133,9 @@ fn pages_64k() {
     let script = r#"export EMULATOR='qemu-aarch64-static -p 65536 -L /usr/aarch64-linux-gnu'
         $EMULATOR -E LD_SHOW_AUXV=1 "$1/lockstep/bin/lockstep" --version | tr -s ' '
         sh "$1/run.sh""#;
-    passes_but_for(emulated(script).arg(AARCH64_STAGE.path()), "AT_PAGESZ: 65536", measures_memory);
+    // With no binfmt here, a rank cannot run mpiexec.
+    let exempt = |line: &Line| measures_memory(line) || line.source.ends_with("/spawn.c");
+    passes_but_for(emulated(script).arg(AARCH64_STAGE.path()), "AT_PAGESZ: 65536", exempt);
 }
 
 fn old_glibc() {

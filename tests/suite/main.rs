@@ -5,6 +5,7 @@ mod cells;
 mod doctor;
 mod hosts;
 mod installs;
+mod jobs;
 mod launcher;
 mod mpi;
 mod network;
@@ -23,6 +24,7 @@ fn main() -> std::process::ExitCode {
         ("doctor", doctor::tests()),
         ("hosts", hosts::tests()),
         ("installs", installs::tests()),
+        ("jobs", jobs::tests()),
         ("launcher", launcher::tests()),
         ("mpi", mpi::tests()),
         ("network", network::tests()),

@@ -229,6 +229,7 @@ decode_through! {
     [A] *const u8 => &[u8], |raw, parameter| {
         if raw.is_null() { Err(parameter.error(format_args!("is a null pointer"))) } else { Ok(CStr::from_ptr(raw.cast()).to_bytes()) }
     };
+    [A] *const u8 => Option<&[u8]>, |raw, parameter| Ok(<&[u8] as Decode<A, _>>::decode(raw, parameter).ok());
     [A, R, T: Decode<A, R>] *const R => Input<T>, |raw, parameter| {
         let start = if is_absent(raw) { std::ptr::null() } else { raw.cast() };
         Ok(Input::new(start, parameter, |start, index, parameter| T::decode(start.cast::<R>().add(index).read_unaligned(), parameter)))

@@ -45,6 +45,7 @@ pub fn join(store: Box<dyn Store>, rank: u32, size: u32, app_number: u32) -> Res
                 neighbours,
                 node_name: machine::host_name(),
                 keys,
+                parent: String::new(),
                 store,
                 rendezvous,
             })

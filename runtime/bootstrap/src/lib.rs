@@ -16,8 +16,10 @@ use std::{
     thread,
 };
 
+pub use lockstep_pmi::PARENT;
 use lockstep_pmi::{Keys, Layout, lifeline, machine};
 
+pub use crate::process::{own_mpiexec, own_path};
 use crate::{launcher::Launcher, node::Rendezvous, pmi::Pmi, pmix::Pmix, store::Store};
 
 /// Says what failed and, where there is one, the repair.
@@ -34,6 +36,7 @@ pub struct Job {
     neighbours: Vec<u32>,
     node_name: String,
     keys: Keys,
+    parent: String,
     store: Box<dyn Store>,
     rendezvous: Rendezvous,
 }
@@ -63,6 +66,7 @@ impl Job {
                 neighbours: vec![0],
                 node_name: machine::host_name(),
                 keys: draw_keys()?,
+                parent: String::new(),
                 store: Box::<store::Alone>::default(),
                 rendezvous: Rendezvous::default(),
             }),
@@ -84,6 +88,7 @@ impl Job {
             neighbours,
             node_name: welcome.node_name,
             keys: welcome.keys,
+            parent: welcome.parent,
             store: Box::new(pmi),
             rendezvous,
         })
@@ -118,6 +123,15 @@ impl Job {
 
     pub fn node_name(&self) -> &str {
         &self.node_name
+    }
+
+    pub fn id(&self) -> [u8; 16] {
+        self.keys.id()
+    }
+
+    /// What the job that spawned this one left for it, if one did.
+    pub fn parent(&self) -> Option<&str> {
+        Some(self.parent.as_str()).filter(|note| !note.is_empty())
     }
 
     /// Known to the ranks of this job and to nobody else.

@@ -35,7 +35,8 @@ pub fn own_path() -> String {
 
 /// The launcher that belongs to this library.
 pub fn own_mpiexec() -> String {
-    Path::new(&own_path())
+    std::fs::canonicalize(own_path())
+        .unwrap_or_default()
         .ancestors()
         .nth(2)
         .unwrap_or(Path::new(""))

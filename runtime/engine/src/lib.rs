@@ -67,9 +67,15 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// `hold_limit` bounds the bytes kept for messages with no receive yet. `lost` ends the job.
-    pub fn new(shm: SharedMemory, tcp: Option<Tcp>, hold_limit: usize, lost: fn(Lost) -> !) -> Self {
-        Self { links: Links::new(shm, tcp, lost), protocol: Protocol::new(hold_limit), unheard: 0 }
+    /// `hold_limit` bounds the bytes kept for messages with no receive yet. `lost` ends the job, or
+    /// returns if the peer no longer matters.
+    pub fn new(shm: SharedMemory, hold_limit: usize, lost: fn(Lost)) -> Self {
+        Self { links: Links::new(shm, lost), protocol: Protocol::new(hold_limit), unheard: 0 }
+    }
+
+    /// For the peers that shared memory does not reach.
+    pub fn add_network(&mut self, tcp: Tcp) {
+        *self.links.tcp() = Some(tcp);
     }
 
     pub fn segment(&self) -> &'static Segment {
@@ -212,9 +218,25 @@ impl Engine {
         self.protocol.held()
     }
 
-    /// From now on, a peer that goes away is not lost.
-    pub fn expect_departures(&mut self) {
-        self.links.expect_departures();
+    /// From now on, a peer that goes away is not lost. Tells connected peers from `first` up the same of us.
+    pub fn take_leave(&mut self, first: u32) {
+        let Some(tcp) = self.links.tcp() else { return };
+        tcp.expect_departures();
+        for (peer, _) in tcp.deliveries().filter(|&(peer, _)| peer >= first) {
+            self.protocol.reply(peer, Packet::Farewell);
+        }
+        self.flush();
+    }
+
+    /// Whether the peers from `first` up will get all that we sent, even if this process ends now.
+    pub fn has_delivered(&mut self, first: u32) -> bool {
+        self.is_drained()
+            && self
+                .links
+                .tcp()
+                .iter()
+                .flat_map(Tcp::deliveries)
+                .all(|(peer, is_delivered)| peer < first || is_delivered)
     }
 
     /// Whether nothing is left to send.

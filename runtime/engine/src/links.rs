@@ -24,7 +24,7 @@ pub struct Links {
 struct Transports {
     shm: SharedMemory,
     tcp: Option<Tcp>,
-    lost: fn(Lost) -> !,
+    lost: fn(Lost),
 }
 
 impl Transports {
@@ -34,13 +34,13 @@ impl Transports {
             Some(tcp) if !self.shm.reaches(peer) => tcp.send(peer, packet),
             _ => self.shm.send(peer, packet),
         };
-        sent.unwrap_or_else(|lost| (self.lost)(lost))
+        sent.map_err(self.lost).unwrap_or(true)
     }
 }
 
 impl Links {
-    pub fn new(shm: SharedMemory, tcp: Option<Tcp>, lost: fn(Lost) -> !) -> Self {
-        Self { transports: Transports { shm, tcp, lost }, queues: FxHashMap::default(), skipped: 0 }
+    pub fn new(shm: SharedMemory, lost: fn(Lost)) -> Self {
+        Self { transports: Transports { shm, tcp: None, lost }, queues: FxHashMap::default(), skipped: 0 }
     }
 
     pub fn segment(&self) -> &'static Segment {
@@ -64,8 +64,8 @@ impl Links {
         self.queues.is_empty().then_some(&mut self.transports.shm)
     }
 
-    pub fn expect_departures(&mut self) {
-        self.transports.tcp.iter_mut().for_each(Tcp::expect_departures);
+    pub fn tcp(&mut self) -> &mut Option<Tcp> {
+        &mut self.transports.tcp
     }
 
     pub fn enqueue(&mut self, peer: u32, packet: Outgoing<Body>, ticket: Option<Ticket>) {
@@ -94,11 +94,11 @@ impl Links {
     #[inline]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
         let Transports { shm, tcp, lost } = &mut self.transports;
-        let near = shm.poll(sink).unwrap_or_else(|cause| lost(cause));
+        let near = shm.poll(sink).map_err(*lost).unwrap_or(true);
         let Some(tcp) = tcp else { return near };
         // A system call would delay what has just arrived, but a busy node must not starve the network.
         self.skipped = if near { (self.skipped + 1) % 16 } else { 0 };
-        near | (self.skipped == 0 && tcp.poll(sink).unwrap_or_else(|cause| lost(cause)))
+        near | (self.skipped == 0 && tcp.poll(sink).map_err(*lost).unwrap_or(true))
     }
 
     #[inline]

@@ -34,6 +34,8 @@ pub enum Packet {
     /// Offer every message, until `Resume`.
     Pause,
     Resume,
+    /// The sender is about to close the connection, and is not lost.
+    Farewell,
 }
 
 const EAGER: u8 = 0;
@@ -58,6 +60,7 @@ impl Packet {
             Self::Withdrawn { sender } => (5, tickets(sender, sender)),
             Self::Pause => (6, [0; 2]),
             Self::Resume => (7, [0; 2]),
+            Self::Farewell => (8, [0; 2]),
         };
         Header::new(kind, words, payload_len)
     }
@@ -84,6 +87,7 @@ impl Packet {
             5 => Self::Withdrawn { sender },
             6 => Self::Pause,
             7 => Self::Resume,
+            8 => Self::Farewell,
             kind => panic!("a peer sent a packet of unknown kind {kind}"),
         }
     }

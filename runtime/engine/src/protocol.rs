@@ -70,6 +70,7 @@ pub struct Protocol {
     hold_limit: usize,
     pausing: FxHashSet<u32>,
     paused_by: FxHashSet<u32>,
+    leaving: FxHashSet<u32>,
     events: u64,
     satisfied: bool,
 }
@@ -302,6 +303,7 @@ impl Protocol {
             Packet::Withdrawn { sender } => self.complete_cancelled(sender),
             Packet::Pause => drop(self.paused_by.insert(peer)),
             Packet::Resume => drop(self.paused_by.remove(&peer)),
+            Packet::Farewell => drop(self.leaving.insert(peer)),
         }
     }
 }
@@ -346,6 +348,14 @@ impl Sink for Protocol {
         let transfer = self.transfer(ticket);
         let filled = fill(transfer.landing.place(position, transfer.receipt.sent)?);
         Some(filled.inspect(|len| self.advance(peer, ticket, position + len)))
+    }
+
+    fn part_with(&mut self, peer: u32) -> bool {
+        let unanswered = self.transfers.iter().filter(|(_, it)| it.stage == Stage::Offered { peer });
+        for ticket in Vec::from_iter(unanswered.map(|(index, _)| Ticket(index as u32))) {
+            self.complete_cancelled(ticket);
+        }
+        self.leaving.remove(&peer)
     }
 
     #[inline]

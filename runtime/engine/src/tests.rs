@@ -18,7 +18,7 @@ impl Pair {
         let [sender, receiver] = [0, 1].map(|own| {
             // SAFETY: each has its own number.
             let shm = unsafe { SharedMemory::open(file.try_clone().unwrap(), &[0, 1], own) };
-            Engine::new(shm.unwrap(), None, hold_limit, |lost| panic!("{lost:?}"))
+            Engine::new(shm.unwrap(), hold_limit, |lost| panic!("{lost:?}"))
         });
         Self { sender, receiver, buffers: Vec::new() }
     }

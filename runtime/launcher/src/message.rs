@@ -121,6 +121,8 @@ pub struct Plan {
     pub report_bindings: bool,
     pub preload: bool,
     pub input_rank: Option<u32>,
+    /// For the ranks of a spawned job.
+    pub parent: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

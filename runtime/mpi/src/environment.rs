@@ -1,7 +1,7 @@
 //! Starting and ending MPI, and asking about the library and the machine.
 
 use std::alloc::Layout;
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::OnceLock;
@@ -15,7 +15,7 @@ use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 use crate::base::*;
 use crate::comm::{self, Comm};
 use crate::info::Info;
-use crate::{attribute, collective, ensure, error, p2p, session};
+use crate::{attribute, collective, ensure, error, p2p, process_management, session};
 
 const MAX_PROCESSOR_NAME: usize = 128;
 const MAX_LIBRARY_VERSION: usize = 8192;
@@ -51,7 +51,7 @@ pub fn init_thread(required: ThreadLevel) -> Result<ThreadLevel> {
     start();
     INITIALIZED.get_or_init(|| (required, std::thread::current().id()));
     [comm::WORLD, comm::SELF].into_iter().try_for_each(|handle| handle.builtin().map(drop))?;
-    Ok(required)
+    process_management::meet_parents().map(|()| required)
 }
 
 pub fn finalize() -> Result<()> {
@@ -76,10 +76,34 @@ pub(crate) fn leave() -> Result<()> {
     p2p::buffered::flush_all();
     collective::synchronize(&everyone);
     process.wait_until(|| engine().is_drained().then_some(()));
-    engine().expect_departures();
+    process_management::close_all();
+    // Other jobs do not wait for us, nor we for them.
+    engine().take_leave(process.job.size());
+    process.wait_until(|| engine().has_delivered(process.job.size()).then_some(()));
     // Closing a socket that has unread bytes would discard what we sent on it last.
     let left = if process.job.node_count() > 1 { process.job.fence() } else { Ok(()) };
     left.and_then(|()| process.job.finalize()).map_err(|cause| error!(Other, "{cause}"))
+}
+
+/// Has this process, as it exits, leave its job, and wait for the jobs that it spawned.
+pub(crate) fn finish_at_exit() {
+    static PROCESS_ID: Global<OnceCell<u32>> = Global(OnceCell::new());
+    extern "C" fn finish() {
+        // A child of `fork` is no rank. It must not even take the lock, which it may have copied held.
+        if PROCESS_ID.get() != Some(&std::process::id()) {
+            return;
+        }
+        // If MPI is still in use, or leaving fails, the launcher reports a rank that did not finalise.
+        let has_left = || !session::any_open() && ensure_running().is_err() && leave().is_ok();
+        if let Some(status) = enter(|| has_left().then(process_management::await_spawned)?) {
+            // From a handler, glibc runs the remaining ones, and takes the new status.
+            std::process::exit(status);
+        }
+    }
+    if PROCESS_ID.set(std::process::id()).is_ok() {
+        // SAFETY: `finish` does not unwind, and the C library runs it before unloading us.
+        unsafe { libc::atexit(finish) };
+    }
 }
 
 /// A communicator's ranks cannot go on without the others, so the whole job ends.

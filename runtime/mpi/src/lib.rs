@@ -12,6 +12,7 @@ pub mod comm;
 pub mod datatype;
 pub mod environment;
 pub mod errhandler;
+pub mod extensions;
 pub mod file;
 pub mod fortran;
 pub mod group;

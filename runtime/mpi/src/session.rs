@@ -1,6 +1,6 @@
 //! Sessions: MPI without `MPI_Init`.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 use std::rc::Rc;
 
 use crate::base::*;
@@ -9,7 +9,7 @@ use crate::errhandler::Errhandler;
 use crate::group::Group;
 use crate::info::{self, Hinted, Hints, Info};
 use crate::p2p::buffered::{Buffering, SendBuffer};
-use crate::{environment, error};
+use crate::{environment, error, process_management};
 
 #[derive(Default)]
 pub struct Session {
@@ -51,27 +51,13 @@ pub(crate) fn any_open() -> bool {
     OPEN.get() > 0
 }
 
-/// Another session may begin at any time, so a process that uses them leaves the job only as it exits.
-fn leave_at_exit() {
-    static PROCESS_ID: Global<OnceCell<u32>> = Global(OnceCell::new());
-    extern "C" fn leave() {
-        // A child of `fork` is no rank. It must not even take the lock, which it may have copied held.
-        if PROCESS_ID.get() == Some(&std::process::id()) {
-            // If it fails, the launcher reports a rank that did not finalise.
-            enter(|| drop((!any_open() && environment::ensure_running().is_err()).then(environment::leave)));
-        }
-    }
-    if PROCESS_ID.set(std::process::id()).is_ok() {
-        // SAFETY: `leave` does not unwind, and the C library runs it before unloading us.
-        unsafe { libc::atexit(leave) };
-    }
-}
-
 pub fn init(info: Option<Rc<Info>>, errhandler: Option<Rc<Errhandler>>) -> Result<Rc<Session>> {
     errhandler.iter().try_for_each(|handler| handler.ensure_suits::<Session>())?;
     set_threaded(true);
     start();
-    leave_at_exit();
+    // Another session may begin at any time, so the job is left only then.
+    environment::finish_at_exit();
+    process_management::meet_parents()?;
     OPEN.set(OPEN.get() + 1);
     let session = Rc::new(Session { profile: Profile::handled_by(errhandler), ..Session::default() });
     info::set_hints(Rc::clone(&session), info).map(|()| session)

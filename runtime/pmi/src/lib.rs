@@ -15,6 +15,9 @@ pub use line::{Line, MAX_LINE};
 /// keeps this name, so that a library of any release can say hello.
 pub const DAEMON_FD: &str = "LOCKSTEP_DAEMON_FD";
 
+/// Holds what a rank that runs `mpiexec` to spawn a job has to tell that job's ranks.
+pub const PARENT: &str = "LOCKSTEP_PARENT";
+
 /// The most ranks that a job may have.
 pub const MAX_RANKS: u32 = 1 << 24;
 
@@ -28,6 +31,8 @@ pub struct Welcome {
     pub keys: Keys,
     /// An inherited pipe whose other end closes when the daemon dies.
     pub lifeline: i32,
+    /// The launcher's [`PARENT`], or nothing.
+    pub parent: String,
 }
 
 /// Random bytes that are drawn once for each job.
@@ -40,17 +45,23 @@ impl Keys {
     }
 
     /// Unlike the secret, this may appear in names that others can see.
+    pub fn id(&self) -> [u8; 16] {
+        *self.0.last_chunk().expect("16 of 48 bytes")
+    }
+
     pub fn job_id(&self) -> String {
-        hex::encode(&self.0[32..])
+        hex::encode(self.id())
     }
 }
 
 impl Welcome {
     pub fn encode(&self) -> String {
         let Welcome { rank, app_number, layout, lifeline, .. } = self;
-        let (node, keys) = (hex::encode(&self.node_name), hex::encode(self.keys.0));
+        let [node, keys, parent] =
+            [self.node_name.as_bytes(), &self.keys.0, self.parent.as_bytes()].map(hex::encode);
         format!(
-            "cmd=welcome rank={rank} appnum={app_number} layout={layout} node={node} keys={keys} lifeline={lifeline}\n"
+            "cmd=welcome rank={rank} appnum={app_number} layout={layout} node={node} keys={keys} lifeline={lifeline} \
+             parent={parent}\n"
         )
     }
 
@@ -62,6 +73,7 @@ impl Welcome {
             node_name: String::from_utf8(line.bytes("node")?).ok()?,
             keys: Keys(line.bytes("keys")?.try_into().ok()?),
             lifeline: line.number("lifeline")?,
+            parent: String::from_utf8(line.bytes("parent")?).ok()?,
         };
         (welcome.rank < welcome.layout.size()).then_some(welcome)
     }
@@ -85,6 +97,7 @@ mod tests {
             node_name: "a b".into(),
             keys: Keys([7; 48]),
             lifeline: 5,
+            parent: String::new(),
         };
         let decode = |bytes: &[u8]| Welcome::decode(&Line::parse(bytes)?);
         assert_eq!(decode(welcome.encode().as_bytes()), Some(welcome.clone()));

@@ -1,6 +1,6 @@
 //! The table. To add a setting, add its help and one line; its type implements [`crate::Value`].
 
-use std::{ffi::OsString, num::NonZeroU32, ops::RangeInclusive, time::Duration};
+use std::{ffi::OsString, num::NonZeroU32, ops::RangeInclusive, path::PathBuf, time::Duration};
 
 use crate::Transport;
 
@@ -17,6 +17,10 @@ crate::settings! {
     /// How many bytes a rank keeps for messages that it has not yet asked for. Past this, sends to it wait for
     /// their receives.
     UNEXPECTED_LIMIT: usize = "134217728";
+    /// MPI_UNIVERSE_SIZE: how many processes a program that spawns should aim for. With 0, the job's size.
+    UNIVERSE_SIZE: usize = "0";
+    /// The folder that holds the names given to MPI_Publish_name. By default, ~/.lockstep/names.
+    NAMES: Option<PathBuf> = "";
 
     /// The command that reaches another host, with any options of its own.
     SSH: String = "ssh";

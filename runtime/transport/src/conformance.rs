@@ -47,6 +47,10 @@ impl Sink for Record {
         (header.kind() % 3 == 0).then(|| fill(&mut place).inspect(|&len| self.resume(peer, &place[..len])))
     }
 
+    fn part_with(&mut self, _: u32) -> bool {
+        false
+    }
+
     fn is_satisfied(&self) -> bool {
         self.0.len().is_multiple_of(5)
     }

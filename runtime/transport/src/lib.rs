@@ -85,6 +85,9 @@ pub trait Sink {
         fill: impl FnOnce(&mut [u8]) -> io::Result<usize>,
     ) -> Option<io::Result<usize>>;
 
+    /// Nothing more will pass to or from the peer. Returns whether it had said that it would go.
+    fn part_with(&mut self, peer: u32) -> bool;
+
     /// Whether to stop delivering for now. A packet left where it is may yet find its receive.
     fn is_satisfied(&self) -> bool;
 }

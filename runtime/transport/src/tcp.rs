@@ -10,6 +10,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use rustc_hash::FxHashMap;
 use rustix::buffer::spare_capacity;
 use rustix::event::{Timespec, epoll};
+use rustix::ioctl::{Getter, Opcode, ioctl};
 use rustix::net::{SendAncillaryBuffer, SendFlags, sendmsg};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -41,9 +42,17 @@ struct Connection {
     remaining: usize,
 }
 
+enum Peer {
+    Dialled,
+    Open(Connection),
+    Gone,
+}
+
 pub struct Tcp {
     dialer: Box<dyn Dialer>,
-    connections: FxHashMap<u32, Option<Connection>>,
+    peers: FxHashMap<u32, Peer>,
+    /// Peers that had gone when something was sent to them.
+    missed: Vec<u32>,
     epoll: OwnedFd,
     events: Vec<epoll::Event>,
     stage: Box<[u8]>,
@@ -59,7 +68,8 @@ impl Tcp {
         let (events, stage) = (Vec::with_capacity(64), vec![0; STAGE].into());
         Ok(Self {
             dialer,
-            connections: FxHashMap::default(),
+            peers: FxHashMap::default(),
+            missed: Vec::new(),
             epoll,
             events,
             stage,
@@ -74,35 +84,43 @@ impl Tcp {
         self.peers_may_leave = true;
     }
 
+    /// Each peer that has a connection, and whether its kernel has all that we sent.
+    pub fn deliveries(&self) -> impl Iterator<Item = (u32, bool)> {
+        self.peers.iter().filter_map(|(&peer, state)| match state {
+            Peer::Open(connection) => Some((peer, connection.is_delivered())),
+            _ => None,
+        })
+    }
+
     fn adopt_connections(&mut self) -> Result<(), Lost> {
         while let Some(connected) = self.dialer.take() {
             let (peer, stream) = connected.map_err(|cause| Lost { peer: None, cause })?;
             epoll::add(&self.epoll, &stream, epoll::EventData::new_u64(peer.into()), epoll::EventFlags::IN)
                 .map_err(|cause| lost(peer, cause))?;
-            self.connections.insert(
+            self.peers.insert(
                 peer,
-                Some(Connection { stream, header_sent: 0, fragment: Vec::new(), remaining: 0 }),
+                Peer::Open(Connection { stream, header_sent: 0, fragment: Vec::new(), remaining: 0 }),
             );
         }
         Ok(())
     }
 
     fn receive(&mut self, peer: u32, sink: &mut impl Sink) -> Result<bool, Lost> {
-        let Some(Some(connection)) = self.connections.get_mut(&peer) else { return Ok(false) };
-        match connection.receive(peer, &mut self.stage, sink) {
-            Ok(0) if self.peers_may_leave => {
-                self.latest = None;
-                epoll::delete(&self.epoll, &connection.stream)
-                    .map(|()| false)
-                    .map_err(|cause| lost(peer, cause))
-            }
-            Ok(0) => Err(lost(peer, io::Error::other("it ended without MPI_Finalize"))),
+        let Some(Peer::Open(connection)) = self.peers.get_mut(&peer) else { return Ok(false) };
+        let cause = match connection.receive(peer, &mut self.stage, sink) {
+            Ok(0) => io::Error::other("it ended without MPI_Finalize"),
             Ok(_) => {
                 self.latest = Some(peer);
-                Ok(true)
+                return Ok(true);
             }
-            Err(cause) => try_later(peer, cause),
-        }
+            Err(cause) if is_temporary(&cause) => return Ok(false),
+            Err(cause) => cause,
+        };
+        // Closing would not do it while a forked child has the descriptor too.
+        epoll::delete(&self.epoll, &connection.stream).map_err(|cause| lost(peer, cause))?;
+        self.peers.insert(peer, Peer::Gone);
+        self.latest = None;
+        if sink.part_with(peer) || self.peers_may_leave { Ok(true) } else { Err(lost(peer, cause)) }
     }
 }
 
@@ -110,14 +128,17 @@ fn lost(peer: u32, cause: impl Into<io::Error>) -> Lost {
     Lost { peer: Some(peer), cause: cause.into() }
 }
 
-fn try_later(peer: u32, cause: io::Error) -> Result<bool, Lost> {
-    match cause.kind() {
-        io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted => Ok(false),
-        _ => Err(lost(peer, cause)),
-    }
+fn is_temporary(cause: &io::Error) -> bool {
+    matches!(cause.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
 }
 
 impl Connection {
+    fn is_delivered(&self) -> bool {
+        const SIOCOUTQ: Opcode = 0x5411;
+        // SAFETY: this request writes one `int`: the bytes that have not been acknowledged.
+        !unsafe { ioctl(&self.stream, Getter::<SIOCOUTQ, i32>::new()) }.is_ok_and(|bytes| bytes > 0)
+    }
+
     fn send(&mut self, packet: &mut Outgoing<impl Payload>, stage: &mut [u8]) -> io::Result<()> {
         loop {
             let header = &packet.header.as_bytes()[self.header_sent..];
@@ -178,12 +199,27 @@ impl Connection {
 
 impl Transport for Tcp {
     fn send(&mut self, peer: u32, packet: &mut Outgoing<impl Payload>) -> Result<bool, Lost> {
-        let known = self.connections.entry(peer).or_insert_with(|| {
+        let state = self.peers.entry(peer).or_insert_with(|| {
             self.dialer.dial(peer);
-            None
+            Peer::Dialled
         });
-        let Some(connection) = known else { return Ok(false) };
-        connection.send(packet, &mut self.stage).map(|()| true).or_else(|cause| try_later(peer, cause))
+        match state {
+            Peer::Dialled => Ok(false),
+            Peer::Open(connection) => match connection.send(packet, &mut self.stage) {
+                Err(cause) if is_temporary(&cause) => Ok(false),
+                // Whether it left or died is for `poll` to say, once it has read the peer's last words.
+                Err(cause)
+                    if matches!(cause.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset) =>
+                {
+                    Ok(true)
+                }
+                sent => sent.map(|()| true).map_err(|cause| lost(peer, cause)),
+            },
+            Peer::Gone => {
+                self.missed.push(peer);
+                Ok(true)
+            }
+        }
     }
 
     fn poll(&mut self, sink: &mut impl Sink) -> Result<bool, Lost> {
@@ -191,6 +227,7 @@ impl Transport for Tcp {
         if let Some(peer) = self.latest.filter(|_| !self.polls.is_multiple_of(PATIENCE + 1)) {
             return self.receive(peer, sink);
         }
+        self.missed.drain(..).for_each(|peer| _ = sink.part_with(peer));
         self.events.clear();
         // The one possible failure is an interruption, which leaves the list empty.
         let _ = epoll::wait(&self.epoll, spare_capacity(&mut self.events), Some(&Timespec::default()));

@@ -21,6 +21,16 @@ impl Card {
         format!("{} {} {}", self.port, addresses.join(","), self.node)
     }
 
+    /// With as many of the addresses as fit in `room` bytes.
+    pub fn encode_within(&self, room: usize) -> String {
+        let node = self.node[..self.node.floor_char_boundary(room / 4)].to_owned();
+        let mut card = Card { node, ..self.clone() };
+        while card.encode().len() > room {
+            card.addresses.pop();
+        }
+        card.encode()
+    }
+
     pub fn decode(bytes: &[u8]) -> Option<Card> {
         let mut fields = str::from_utf8(bytes).ok()?.splitn(3, ' ');
         let port = fields.next()?.parse().ok()?;

@@ -8,35 +8,22 @@
 //! lower    -> higher     KEEP, on the first connection of the pair that is ready; it closes the others
 //! ```
 //!
-//! A proof is an HMAC, under the job's secret, of the speaker's role and both greetings. As the lower rank
+//! A proof is an HMAC, under the pair's secret, of the speaker's role and both greetings. As the lower rank
 //! alone decides, both ends keep the same connection however many were opened, in whichever direction.
 
 use hmac::{Hmac, KeyInit, Mac};
-use lockstep_identity::{Hello, Identity, hello};
+use lockstep_identity::{Hello, hello, refusal};
 use sha2::Sha256;
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::credentials::{Credentials, Name};
 
 const READY: u8 = b'R';
 pub const KEEP: u8 = b'K';
 
 pub type Nonce = [u8; 16];
-const GREETING_SIZE: usize = 4 + 4 + size_of::<Nonce>();
+const GREETING_SIZE: usize = size_of::<[Name; 2]>() + size_of::<Nonce>();
 const PROOF_SIZE: usize = 32;
-
-/// Who this rank is.
-pub struct Credentials {
-    pub rank: u32,
-    size: u32,
-    key: Hmac<Sha256>,
-    identity: Identity,
-    hello: Vec<u8>,
-}
-
-impl Credentials {
-    pub fn new(rank: u32, size: u32, secret: &[u8; 32], hello: Hello) -> Credentials {
-        let key = Hmac::new_from_slice(secret).expect("HMAC takes a key of any size");
-        Credentials { rank, size, key, hello: hello.encode(), identity: hello.identity }
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
@@ -88,7 +75,7 @@ impl Handshake {
     }
 
     pub fn dial(own: &Credentials, peer: u32, nonce: Nonce) -> Handshake {
-        let output = own.hello.clone();
+        let output = own.encoded_hello.clone();
         let mut handshake = Handshake { role: Role::Dialler, peer, output, ..Handshake::accept(nonce) };
         handshake.greet(own);
         handshake
@@ -126,7 +113,7 @@ impl Handshake {
                 Stage::HelloBody(_) => self.on_hello(own, &message)?,
                 Stage::Greeting => self.on_greeting(own, &message)?,
                 Stage::Proof => self.on_proof(own, &message)?,
-                Stage::Verdict if message == [if own.rank < self.peer { READY } else { KEEP }] => {
+                Stage::Verdict if message == [if own.decides_for(self.peer) { READY } else { KEEP }] => {
                     return Ok(Some(Finished { peer: self.peer }));
                 }
                 Stage::Verdict => return Err("the peer broke off the handshake".into()),
@@ -137,27 +124,21 @@ impl Handshake {
 
     fn on_hello(&mut self, own: &Credentials, message: &[u8]) -> Result<Stage, String> {
         let decoded = Hello::decode(message).map_err(|error| error.to_string())?;
-        let (Hello { identity, .. }, _) = decoded.expect("all of it has come");
+        let (theirs, _) = decoded.expect("all of it has come");
         if self.role == Role::Acceptor {
-            self.output.extend(&own.hello);
+            self.output.extend(&own.encoded_hello);
         }
-        if !identity.agrees_with(&own.identity) {
-            return Err(format!("another job answers, with Lockstep release {}", identity.release.short()));
+        if !theirs.identity.agrees_with(&own.hello.identity) {
+            let table = refusal::table(&[("that job".into(), theirs)], ("this job", &own.hello));
+            return Err(format!("a job with a different Lockstep build answers\n{table}"));
         }
         Ok(Stage::Greeting)
     }
 
     fn on_greeting(&mut self, own: &Credentials, message: &[u8]) -> Result<Stage, String> {
-        let words = message.as_chunks::<4>().0;
-        let (from, to) = (u32::from_le_bytes(words[0]), u32::from_le_bytes(words[1]));
-        let expected = match self.role {
-            Role::Dialler => from == self.peer,
-            Role::Acceptor => from < own.size && from != own.rank,
-        };
-        if !expected || to != own.rank {
-            return Err("another rank answers".into());
-        }
-        self.peer = from;
+        let ([from, to], _) = <[Name; 2]>::read_from_prefix(message).expect("all of it has come");
+        let is_expected = |peer: &u32| to == own.name && (self.role == Role::Acceptor || *peer == self.peer);
+        self.peer = own.peer_named(from).filter(is_expected).ok_or("another rank answers")?;
         self.greetings.extend(message);
         if self.role == Role::Acceptor {
             self.greet(own);
@@ -172,14 +153,14 @@ impl Handshake {
         if self.role == Role::Dialler {
             self.prove(own);
         }
-        if own.rank > self.peer {
+        if !own.decides_for(self.peer) {
             self.output.push(READY);
         }
         Ok(Stage::Verdict)
     }
 
     fn greet(&mut self, own: &Credentials) {
-        let greeting = [&own.rank.to_le_bytes()[..], &self.peer.to_le_bytes(), &self.nonce].concat();
+        let greeting = [[own.name, own.name_of(self.peer)].as_bytes(), &self.nonce].concat();
         self.output.extend(&greeting);
         self.greetings.extend(greeting);
     }
@@ -189,7 +170,9 @@ impl Handshake {
     }
 
     fn proof(&self, own: &Credentials, speaker: Role) -> Hmac<Sha256> {
-        own.key.clone().chain_update(b"wireup").chain_update([speaker as u8]).chain_update(&self.greetings)
+        let key =
+            Hmac::<Sha256>::new_from_slice(own.secret_with(self.peer)).expect("HMAC takes a key of any size");
+        key.chain_update(b"wireup").chain_update([speaker as u8]).chain_update(&self.greetings)
     }
 }
 
@@ -198,7 +181,7 @@ mod tests {
     use super::*;
 
     fn credentials(rank: u32, secret: u8) -> Credentials {
-        Credentials::new(rank, 8, &[secret; 32], Hello::own(""))
+        Credentials::new(Name { rank, ..Name::default() }, 8, [secret; 32], Hello::own(""))
     }
 
     /// Runs both ends, in pieces of random size. `tamper` sees each byte, with its end and its position.
@@ -221,7 +204,7 @@ mod tests {
             }
             if let Some(Finished { peer }) = sides[to].receive(ends[to], &bytes)? {
                 peers[to] = Some(peer);
-                if ends[to].rank < peer {
+                if ends[to].decides_for(peer) {
                     sides[to].output.push(KEEP);
                 }
             }
@@ -248,7 +231,21 @@ mod tests {
         assert_eq!(refusal(credentials(2, 0)), "another rank answers");
         let mut hello = Hello::own("");
         hello.identity.release.0[0] ^= 1;
-        assert!(refusal(Credentials::new(1, 8, &[0; 32], hello)).contains("release"));
+        assert!(
+            refusal(Credentials::new(Name { rank: 1, ..Name::default() }, 8, [0; 32], hello))
+                .contains("release")
+        );
+    }
+
+    #[test]
+    fn a_rank_of_another_job_is_refused_until_it_has_been_admitted() {
+        let mut host = credentials(3, 0);
+        let mut guest = Credentials::new(Name { job: [1; 16], rank: 3 }, 4, [1; 32], Hello::own(""));
+        guest.admit(4, host.name, [9; 32]);
+        let random = &mut fastrand::Rng::with_seed(5);
+        assert!(converse([&guest, &host], 4, random, |_, _, _| {}).is_err());
+        host.admit(8, guest.name, [9; 32]);
+        assert_eq!(converse([&guest, &host], 4, random, |_, _, _| {}), Ok([4, 8]));
     }
 
     #[test]
@@ -257,7 +254,7 @@ mod tests {
         let ends = [&credentials(0, 0), &credentials(1, 0)];
         for end in 0..2 {
             for offset in 0..=GREETING_SIZE + PROOF_SIZE {
-                let (place, flip) = ((end, ends[end].hello.len() + offset), random.u8(1..));
+                let (place, flip) = ((end, ends[end].encoded_hello.len() + offset), random.u8(1..));
                 let tamper =
                     |from, position, byte: &mut u8| *byte ^= flip * u8::from((from, position) == place);
                 assert!(converse(ends, 1, &mut random, tamper).is_err(), "{place:?}");

@@ -6,7 +6,9 @@
 //! computes. This crate does not know what is sent afterwards.
 
 mod addresses;
+mod credentials;
 mod handshake;
+mod port;
 mod service;
 mod system;
 #[cfg(test)]
@@ -26,7 +28,9 @@ use lockstep_identity::Hello;
 use lockstep_settings as settings;
 
 use addresses::{Card, Interfaces};
-use handshake::Credentials;
+use credentials::{Credentials, Secret};
+pub use credentials::{Introduction, Name};
+pub use port::Port;
 use service::Service;
 use system::Bell;
 
@@ -58,6 +62,7 @@ type Connection = Result<(u32, TcpStream), Error>;
 pub struct Wireup {
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
+    introduction: Introduction,
 }
 
 /// What the rank and its thread hand each other.
@@ -68,54 +73,88 @@ struct Shared {
 
 enum Request {
     Dial(u32),
+    Admit(u32, Box<Introduction>),
     Stop,
 }
+
+type Lookup = Box<dyn Fn(u32) -> Result<Card, Error> + Send>;
 
 /// All that the thread knows of the job.
 struct Setup {
     credentials: Credentials,
+    /// This rank's half of the secret that it shares with each guest.
+    key: Secret,
     card: Card,
     interfaces: Interfaces,
     timeout: Duration,
-    lookup: Box<dyn Fn(u32) -> Result<Card, Error> + Send>,
+    lookup: Lookup,
+}
+
+fn random<const N: usize>() -> Result<[u8; N], Error> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes)
+        .map(|()| bytes)
+        .map_err(|error| Error(format!("cannot draw a secret: {error}")))
+}
+
+impl Setup {
+    fn new(credentials: Credentials, node: &str, lookup: Lookup) -> Result<Setup, Error> {
+        let rank = credentials.name.rank;
+        let interfaces =
+            Interfaces::of_this_node().map_err(|cause| Error(format!("rank {rank} on {node} {cause}")))?;
+        let card = Card { node: node.to_owned(), port: 0, addresses: interfaces.offered() };
+        let timeout = settings::CONNECT_TIMEOUT.get().map_err(Error::new)?;
+        Ok(Setup { credentials, key: random()?, card, interfaces, timeout, lookup })
+    }
+
+    fn listen(&mut self, place_on_node: usize) -> Result<TcpListener, Error> {
+        let listener;
+        (listener, self.card.port) =
+            system::listen(settings::PORTS.get().map_err(Error::new)?, place_on_node).map_err(|cause| {
+                Error(format!("rank {} on {} {cause}", self.credentials.name.rank, self.card.node))
+            })?;
+        Ok(listener)
+    }
 }
 
 impl Wireup {
-    /// Listens and publishes this rank's addresses. Every rank of the job must call it.
+    /// Listens. In a job of several nodes it publishes this rank's addresses, and every rank must call it.
     pub fn open(job: Arc<Job>) -> Result<Wireup, Error> {
-        let (rank, size, node) = (job.rank(), job.size(), job.node_name());
-        let here = |cause: String| Error(format!("rank {rank} on {node} {cause}"));
-        let interfaces = Interfaces::of_this_node().map_err(here)?;
-        let place_on_node = job.neighbours().partition_point(|&neighbour| neighbour < rank);
-        let (listener, port) =
-            system::listen(settings::PORTS.get().map_err(Error::new)?, place_on_node).map_err(here)?;
-        system::allow_descriptors(u64::from(size) + service::MAX_UNPROVEN as u64);
-
-        let card = Card { node: node.to_owned(), port, addresses: interfaces.offered() };
-        job.put(CARD, card.encode().as_bytes()).map_err(Error::new)?;
-        job.fence().map_err(Error::new)?;
-
-        let setup = Setup {
-            credentials: Credentials::new(rank, size, job.secret(), Hello::own("")),
-            card,
-            interfaces,
-            timeout: settings::CONNECT_TIMEOUT.get().map_err(Error::new)?,
-            lookup: Box::new(move |peer| {
-                let card = Card::decode(&job.get(peer, CARD).map_err(Error::new)?);
-                card.ok_or_else(|| Error(format!("the launcher garbled the addresses of rank {peer}")))
-            }),
+        let (name, store) = (Name { job: job.id(), rank: job.rank() }, Arc::clone(&job));
+        let lookup = move |peer| {
+            let card = Card::decode(&store.get(peer, CARD).map_err(Error::new)?);
+            card.ok_or_else(|| Error(format!("the launcher garbled the addresses of rank {peer}")))
         };
-        Wireup::start(listener, setup)
+        let credentials = Credentials::new(name, job.size(), *job.secret(), Hello::own(""));
+        let mut setup = Setup::new(credentials, job.node_name(), Box::new(lookup))?;
+        let listener = setup.listen(job.neighbours().partition_point(|&neighbour| neighbour < name.rank))?;
+        system::allow_descriptors(u64::from(job.size()) + service::MAX_UNPROVEN as u64);
+        if job.node_count() > 1 {
+            job.put(CARD, setup.card.encode().as_bytes()).and_then(|()| job.fence()).map_err(Error::new)?;
+        }
+        Wireup::start(Some(listener), setup)
     }
 
-    fn start(listener: TcpListener, setup: Setup) -> Result<Wireup, Error> {
+    fn start(listener: Option<TcpListener>, setup: Setup) -> Result<Wireup, Error> {
+        let introduction = Introduction::new(setup.credentials.name, setup.key, &setup.card);
         let start = || {
             let shared = Arc::new(Shared { requests: Mailbox::new()?, connections: Mailbox::new()? });
             let service = Service::new(listener, setup, Arc::clone(&shared));
             let thread = system::spawn_without_signals("lockstep-wireup", move || service.run())?;
-            std::io::Result::Ok(Wireup { shared, thread: Some(thread) })
+            std::io::Result::Ok(Wireup { shared, thread: Some(thread), introduction })
         };
         start().map_err(|error| Error(format!("cannot start the thread that connects ranks: {error}")))
+    }
+
+    pub fn introduction(&self) -> Introduction {
+        self.introduction
+    }
+
+    /// Lets a process of another job be the peer of this number, which no rank has. Both must have admitted
+    /// each other before either dials.
+    pub fn admit(&self, peer: u32, guest: Introduction) {
+        system::allow_descriptors(1);
+        self.shared.requests.push(Request::Admit(peer, guest.into()));
     }
 
     /// Asks for a connection to `peer`, and returns at once. Asking again changes nothing.

@@ -10,7 +10,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use crate::addresses::Card;
-use crate::handshake::{Credentials, Finished, Handshake, KEEP, Nonce};
+use crate::credentials::{Credentials, Introduction};
+use crate::handshake::{Finished, Handshake, KEEP, Nonce};
 use crate::{Error, Request, Setup, Shared, system};
 
 /// The head start that an address has over the next.
@@ -83,7 +84,8 @@ impl Dial {
 }
 
 pub struct Service {
-    listener: TcpListener,
+    /// The caller of a port has none.
+    listener: Option<TcpListener>,
     setup: Setup,
     shared: Arc<Shared>,
     /// Oldest first.
@@ -93,17 +95,18 @@ pub struct Service {
     settled: HashSet<u32>,
     /// By node, the address that last led to it.
     routes: HashMap<String, IpAddr>,
+    guests: HashMap<u32, Card>,
 }
 
 impl Service {
-    pub fn new(listener: TcpListener, setup: Setup, shared: Arc<Shared>) -> Service {
-        let (links, dials, settled, routes) = Default::default();
-        Service { listener, setup, shared, links, dials, settled, routes }
+    pub fn new(listener: Option<TcpListener>, setup: Setup, shared: Arc<Shared>) -> Service {
+        let (links, dials, settled, routes, guests) = Default::default();
+        Service { listener, setup, shared, links, dials, settled, routes, guests }
     }
 
     pub fn run(mut self) {
         if let Err(error) = self.serve() {
-            let (rank, node) = (self.setup.credentials.rank, &self.setup.card.node);
+            let (rank, node) = (self.setup.credentials.name.rank, &self.setup.card.node);
             let help = if Errno::from_io_error(&error) == Some(Errno::MFILE) {
                 "\nhelp: raise the hard limit on open files (`ulimit -Hn`) on that node"
             } else {
@@ -119,6 +122,7 @@ impl Service {
             while let Some(request) = self.shared.requests.pop() {
                 match request {
                     Request::Dial(peer) => self.begin_dial(peer),
+                    Request::Admit(peer, guest) => self.admit(peer, &guest),
                     Request::Stop => return Ok(()),
                 }
             }
@@ -131,11 +135,17 @@ impl Service {
         }
     }
 
+    fn admit(&mut self, peer: u32, guest: &Introduction) {
+        let secret = std::array::from_fn(|index| guest.key[index] ^ self.setup.key[index]);
+        self.setup.credentials.admit(peer, guest.name, secret);
+        self.guests.extend(guest.card().map(|card| (peer, card)));
+    }
+
     fn begin_dial(&mut self, peer: u32) {
         if self.settled.contains(&peer) || self.dials.contains_key(&peer) {
             return;
         }
-        match (self.setup.lookup)(peer) {
+        match self.guests.remove(&peer).map_or_else(|| (self.setup.lookup)(peer), Ok) {
             Ok(card) => {
                 let waiting =
                     self.setup.interfaces.rank(&card.addresses, self.routes.get(&card.node).copied());
@@ -151,8 +161,18 @@ impl Service {
     fn keep_time(&mut self) -> io::Result<()> {
         let now = Instant::now();
         self.links.retain(|link| !link.is_stranger() || now < link.opened + self.setup.timeout);
-        let late: Vec<u32> =
-            self.dials.iter().filter(|(_, it)| it.deadline <= now).map(|(peer, _)| *peer).collect();
+        // A rank's address is tried again, but a port that every address has refused is closed.
+        let is_refused = |dial: &Dial| {
+            self.listener.is_none()
+                && self.links.is_empty()
+                && dial.waiting.iter().all(|it| dial.outcomes.contains_key(it))
+        };
+        let late: Vec<u32> = self
+            .dials
+            .iter()
+            .filter(|(_, it)| it.deadline <= now || is_refused(it))
+            .map(|(peer, _)| *peer)
+            .collect();
         for peer in late {
             self.settle(peer, Err(self.unreachable(peer)));
         }
@@ -185,10 +205,11 @@ impl Service {
         let wake = dials.chain(room_at).chain(expiry).min();
         let timeout = wake.map(|at| Timespec::try_from(at.saturating_duration_since(now))).transpose();
 
-        let mut polled = vec![
-            PollFd::new(&self.shared.requests.bell, PollFlags::IN),
-            PollFd::new(&self.listener, if room_at.is_none() { PollFlags::IN } else { PollFlags::empty() }),
-        ];
+        let mut polled = vec![PollFd::new(&self.shared.requests.bell, PollFlags::IN)];
+        polled.extend(
+            self.listener.iter().filter(|_| room_at.is_none()).map(|it| PollFd::new(it, PollFlags::IN)),
+        );
+        let first_link = polled.len();
         // Only a link that is still connecting has anything unsent.
         let awaited =
             |link: &Link| if link.handshake.output.is_empty() { PollFlags::IN } else { PollFlags::OUT };
@@ -198,7 +219,7 @@ impl Service {
             Err(error) => return Err(error.into()),
         }
         let is_ready = |polled: &PollFd| !polled.revents().is_empty();
-        Ok((is_ready(&polled[1]), polled[2..].iter().map(is_ready).collect()))
+        Ok((polled[1..first_link].iter().any(is_ready), polled[first_link..].iter().map(is_ready).collect()))
     }
 
     fn advance(&mut self, ready: &[bool]) {
@@ -214,7 +235,7 @@ impl Service {
             if self.settled.contains(&peer) {
                 continue;
             }
-            if self.setup.credentials.rank < peer
+            if self.setup.credentials.decides_for(peer)
                 && let Err(error) = link.stream.write_all(&[KEEP])
             {
                 self.lose(&link, error.to_string());
@@ -242,13 +263,14 @@ impl Service {
     }
 
     fn accept(&mut self) -> io::Result<()> {
+        let Some(listener) = &self.listener else { return Ok(()) };
         // Bounded, so that a flood of callers does not starve the handshakes under way.
         for _ in 0..MAX_UNPROVEN {
             let oldest = self.crowded_by();
             if oldest.is_some_and(|oldest| self.links[oldest].opened.elapsed() < GRACE) {
                 break;
             }
-            let stream = match self.listener.accept() {
+            let stream = match listener.accept() {
                 Ok((stream, _)) => stream,
                 Err(error) => match Errno::from_io_error(&error) {
                     Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM) => return Err(error),
@@ -289,22 +311,34 @@ impl Service {
             }
         }
         let (rank, here, seconds) =
-            (self.setup.credentials.rank, &self.setup.card.node, self.setup.timeout.as_secs_f64());
+            (self.setup.credentials.name.rank, &self.setup.card.node, self.setup.timeout.as_secs_f64());
         let tried: String = outcomes
             .iter()
             .map(|(&address, outcome)| format!("  {}  {outcome}\n", SocketAddr::new(address, *port)))
             .collect();
+        let (what, advice) = match self.listener {
+            Some(_) => {
+                let peer = self.setup.credentials.describe(peer);
+                (
+                    format!(
+                        "rank {rank} on {here} cannot connect to {peer} on {there}, TCP port {port}, within {seconds} s"
+                    ),
+                    "",
+                )
+            }
+            None => {
+                (format!("cannot reach the port on {there}"), "it must be open, in a job of the same build; ")
+            }
+        };
         Error(format!(
-            "rank {rank} on {here} cannot connect to rank {peer} on {there}, TCP port {port}, within {seconds} s\n\
+            "{what}\n\
              {tried}\
-             help: if a firewall guards {there}, set LOCKSTEP_PORTS to a range that it lets in, such as 50000-50999; \
+             help: {advice}if a firewall guards {there}, set LOCKSTEP_PORTS to a range that it lets in, such as 50000-50999; \
              LOCKSTEP_INTERFACES chooses the network"
         ))
     }
 }
 
 fn nonce() -> io::Result<Nonce> {
-    let mut nonce = Nonce::default();
-    getrandom::fill(&mut nonce).map_err(|error| io::Error::other(error.to_string()))?;
-    Ok(nonce)
+    crate::random().map_err(io::Error::other)
 }

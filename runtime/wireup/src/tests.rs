@@ -26,13 +26,14 @@ fn job(size: u32, timeout: Duration, publish: impl Fn(&mut [Card])) -> (Vec<Wire
     let ranks = (0..size).zip(listeners).map(|(rank, (listener, _))| {
         let published = published.clone();
         let setup = Setup {
-            credentials: Credentials::new(rank, size, &[7; 32], Hello::own("")),
+            credentials: Credentials::new(Name { rank, ..Name::default() }, size, [7; 32], Hello::own("")),
+            key: [0; 32],
             card: cards[rank as usize].clone(),
             interfaces: Interfaces::choose(vec![("lo".into(), loopback(1).into())], &[]).unwrap(),
             timeout,
             lookup: Box::new(move |peer| Ok(published[peer as usize].clone())),
         };
-        Wireup::start(listener, setup).unwrap()
+        Wireup::start(Some(listener), setup).unwrap()
     });
     (ranks.collect(), cards)
 }

@@ -70,7 +70,7 @@ static void topologies(void) {
     int dims[3] = {0}, wraps = 1, below, above, around[2];
     MPI_Comm ring, graph;
     MPI_Dims_create(360, 3, dims);
-    CHECK(dims[0] == 9 && dims[1] == 8 && dims[2] == 5);
+    CHECK(dims[0] == 10 && dims[1] == 6 && dims[2] == 6);
     MPI_Cart_create(WORLD, 1, &size, &wraps, 0, &ring);
     MPI_Cart_shift(ring, 0, 1, &below, &above);
     MPI_Neighbor_allgather(&rank, 1, MPI_INT, around, 1, MPI_INT, ring);

@@ -1,8 +1,10 @@
 //! `cargo xtask conformance`: runs other projects' test suites, unmodified, against the tarball.
 
+mod hosts;
 mod mpi4py;
 mod mpich;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,6 +13,7 @@ use std::process::Output;
 use anyhow::{Context, Result, ensure};
 use duct::cmd;
 
+use self::hosts::Hosts;
 use crate::pins::{Selection, unpack};
 use crate::store;
 
@@ -43,10 +46,10 @@ pub struct Options {
 
 /// Where suites are built and how their jobs run.
 struct Bench<'a> {
-    root: &'a Path,
     folder: PathBuf,
     prefix: PathBuf,
     options: &'a Options,
+    hosts: Option<RefCell<Hosts>>,
 }
 
 impl Bench<'_> {
@@ -56,33 +59,17 @@ impl Bench<'_> {
 
     /// Runs a job in `place`, which is relative to the folder. `words` may start with `NAME=VALUE`s.
     fn job(&self, place: &Path, ranks: usize, seconds: u32, words: &[String]) -> Result<Output> {
-        let (ranks_text, limit) = (ranks.to_string(), seconds.to_string());
-        let mut line = vec!["-n", &ranks_text, "--timeout", &limit];
-        let hosts = format!("a:{},b:{}", ranks.div_ceil(2), (ranks / 2).max(1));
-        let shared = Path::new("/run/shared").join(place).display().to_string();
-        let command = if self.options.two_hosts {
-            let folder = self.folder.display().to_string();
-            let harness = [
-                "run",
-                "--quiet",
-                "--package",
-                "lockstep-tests",
-                "--",
-                "--share",
-                &folder,
-                "a",
-                "b",
-                "--",
-                "mpiexec",
-            ];
-            line.extend(["-H", &hosts, "-wdir", &shared, "env"]);
-            cmd(env!("CARGO"), harness.into_iter().chain(line).chain(words.iter().map(String::as_str)))
-                .dir(self.root)
-        } else {
-            let line = line.into_iter().chain(["env"]).chain(words.iter().map(String::as_str));
-            cmd(self.prefix.join("bin/mpiexec"), line).dir(self.folder.join(place))
+        let mut line =
+            Vec::from(["-n", &ranks.to_string(), "--timeout", &seconds.to_string()].map(String::from));
+        let Some(hosts) = &self.hosts else {
+            let names = format!("LOCKSTEP_NAMES={}", self.folder.join("names").display());
+            let job =
+                cmd(self.prefix.join("bin/mpiexec"), [&line, &["env".into(), names][..], words].concat());
+            let job = job.dir(self.folder.join(place)).stdin_null().stderr_to_stdout();
+            return Ok(job.stdout_capture().unchecked().run()?);
         };
-        Ok(command.stdin_null().stderr_to_stdout().stdout_capture().unchecked().run()?)
+        line.extend(["-H".into(), format!("a:{},b:{}", ranks.div_ceil(2), (ranks / 2).max(1)), "env".into()]);
+        hosts.borrow_mut().mpiexec(place, &[&line, words].concat())
     }
 }
 
@@ -131,7 +118,8 @@ pub fn run(root: &Path, options: &Options) -> Result<()> {
         store::empty(&prefix)?;
         unpack::unpack(&tarball, &Selection { strip: 1, keep: Vec::new() }, &prefix)?;
     }
-    let bench = Bench { root, folder, prefix, options };
+    let hosts = options.two_hosts.then(|| Hosts::start(root, &folder)).transpose()?.map(RefCell::new);
+    let bench = Bench { folder, prefix, options, hosts };
     let all = <Suite as clap::ValueEnum>::value_variants();
     let mut failures = 0;
     for suite in if options.suites.is_empty() { all } else { &options.suites } {

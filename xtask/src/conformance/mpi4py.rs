@@ -52,7 +52,7 @@ pub fn run(bench: &Bench<'_>, standard_abi: bool, tally: &mut Tally) -> Result<(
         let output = String::from_utf8_lossy(&ended.stdout);
         let mut failures = 0;
         for (test, outcome) in output.lines().filter_map(|line| line.split_once(") ... ")) {
-            let name = format!("mpi4py/{}", test.rsplit('(').next().unwrap_or(test));
+            let name = format!("mpi4py/{}", test.split(['(', ')']).nth(1).unwrap_or(test));
             match outcome {
                 "ok" | "expected failure" => tally.passed += 1,
                 _ if outcome.starts_with("skipped") => tally.skipped += 1,

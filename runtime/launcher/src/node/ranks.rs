@@ -64,8 +64,15 @@ impl Ranks {
         let node = plan.host_of_node.iter().position(|&host| host == own.id);
         let numbers = node.map(|node| layout.ranks_on(node as u32)).unwrap_or_default();
         let (size, keys) = (layout.size(), Keys(plan.keys));
-        let welcome =
-            Welcome { rank: 0, app_number: 0, layout, node_name: own.name.clone(), keys, lifeline: -1 };
+        let welcome = Welcome {
+            rank: 0,
+            app_number: 0,
+            layout,
+            node_name: own.name.clone(),
+            keys,
+            lifeline: -1,
+            parent: plan.parent.clone(),
+        };
         let ours = Hello::own(install.lib().join(library::SONAME).to_string_lossy());
         let libraries = LibraryFolder::of(install, plan.preload);
 

@@ -155,7 +155,15 @@ mod tests {
     /// The messages that a lone rank's bytes cause, when they arrive in pieces of the given size.
     fn serve(bytes: &[u8], piece: usize) -> Vec<Up> {
         let (layout, keys) = (Layout::new(&[0]), Keys([0; _]));
-        let welcome = Welcome { rank: 0, app_number: 0, layout, node_name: "n".into(), keys, lifeline: 0 };
+        let welcome = Welcome {
+            rank: 0,
+            app_number: 0,
+            layout,
+            node_name: "n".into(),
+            keys,
+            lifeline: 0,
+            parent: String::new(),
+        };
         let mut server = Server::new(Hello::own("/lib"), welcome, 1);
         let (one, two) = UnixStream::pair().unwrap();
         let mut rank = Rank {

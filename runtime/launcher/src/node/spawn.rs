@@ -16,7 +16,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use lockstep_install::Install;
-use lockstep_pmi::{DAEMON_FD, Keys};
+use lockstep_pmi::{DAEMON_FD, Keys, PARENT};
 use rustix::{
     fs::{Access, access},
     thread::CpuSet,
@@ -113,7 +113,7 @@ impl Template {
         }
         variables.insert("PWD".into(), folder.clone().into());
         variables.insert(strays::JOB_ID.into(), Keys(site.plan.keys).job_id().into());
-        for name in OWN_VARIABLES.as_flattened().iter().chain([&srun::CALL_BACK]) {
+        for name in OWN_VARIABLES.as_flattened().iter().chain([&srun::CALL_BACK, &PARENT]) {
             variables.remove(OsStr::new(name));
         }
         Ok(Template {

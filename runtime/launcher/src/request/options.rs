@@ -48,6 +48,8 @@ const FOR_ONE_PROGRAM: &[Row] = rows! {
         |request, words| request.program().prefix = Some(words.next()?);
     "-env" "NAME VALUE" "Set a variable"
         |request, words| request.program().variables.push(words.variable()?);
+    "--command" "N WORD..." "Take the next N words as the program and its arguments, even a colon"
+        |request, words| request.program().command = (0..count(&words.text()?)?).map(|_| words.next()).collect::<Result<_>>()?;
     "-x" "NAME[=VALUE]" "Pass on or set a variable; before the first program, for all"
         |request, words| export(request, &words.next()?)?;
 };
@@ -77,6 +79,8 @@ const FOR_THE_JOB: &[Row] = rows! {
         |request, words| request.input_rank = input_rank(&words.text()?)?;
     "--timeout" "SECONDS" "End the job after this long"
         |request, words| request.timeout = Some(seconds(&words.next()?)?);
+    "-usize" "N" "Give MPI_UNIVERSE_SIZE this value [default: the job's size]"
+        |request, words| request.variables.push((settings::UNIVERSE_SIZE.name().into(), count(&words.text()?)?.to_string().into()));
     "--preload" "" "Use our library, whatever the program's own search path says"
         |request, _| request.preload = true;
     "--ship" "" "Copy this install to the hosts that have another build or none"

@@ -60,6 +60,7 @@ pub fn draft(request: &Request, placement: &Placement) -> Result<Plan> {
         report_bindings: request.report_bindings,
         preload: request.preload,
         input_rank: request.input_rank,
+        parent: env::var(lockstep_pmi::PARENT).unwrap_or_default(),
     })
 }
 

@@ -47,7 +47,12 @@ impl Context {
         static SERIAL: Global<Cell<u64>> = Global(Cell::new(1));
         SERIAL.set(SERIAL.get() + 1);
         assert!(SERIAL.get() < 1 << SERIAL_BITS, "this rank has made 2^{SERIAL_BITS} communicators");
-        Self((u64::from(process().job.rank()) << SERIAL_BITS | SERIAL.get()) << LANE_BITS)
+        let (process, rank) = (process(), process().job.rank());
+        if process.has_guests() {
+            // Other jobs number their ranks as we do.
+            return Self::described_by((process.name_of(rank), SERIAL.get()));
+        }
+        Self((u64::from(rank) << SERIAL_BITS | SERIAL.get()) << LANE_BITS)
     }
 
     /// A context for ranks that share only a description. The top bit keeps it apart from proposals.

@@ -11,6 +11,9 @@ macro_rules! classes {
         pub enum Class { $($class,)* }
 
         impl Class {
+            /// In the order of their discriminants.
+            pub(crate) const ALL: &[Self] = &[$(Self::$class,)*];
+
             pub fn meaning(self) -> &'static str {
                 match self { $(Self::$class => $meaning,)* }
             }
@@ -151,6 +154,11 @@ impl Error {
 
     pub fn code(&self) -> Code {
         self.0.code
+    }
+
+    pub(crate) fn classed(mut self, class: Class) -> Self {
+        self.0.code = Code::Class(class);
+        self
     }
 
     pub(crate) fn owned_by(mut self, owner: Option<Rc<dyn Owner>>) -> Self {

@@ -3,6 +3,7 @@
 mod argument;
 mod channel;
 mod error;
+mod guests;
 mod handle;
 mod lock;
 mod operand;

@@ -5,6 +5,7 @@ use std::io;
 use std::net::TcpStream;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::pin::{Pin, pin};
+use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -16,6 +17,7 @@ use lockstep_transport::shm::{Segment, SharedMemory};
 use lockstep_transport::tcp::{Dialer, Tcp};
 use lockstep_wireup::Wireup;
 
+use super::guests::Guests;
 use super::lock::is_threaded;
 use super::{Global, outside};
 
@@ -29,6 +31,8 @@ static PROCESS: Global<OnceCell<Process>> = Global(OnceCell::new());
 pub(crate) struct Process {
     pub job: &'static Job,
     engine: RefCell<Engine>,
+    network: OnceCell<Rc<Wireup>>,
+    pub(super) guests: RefCell<Guests>,
     patience: Patience,
     /// Operations that the application started.
     pub tasks: Tasks,
@@ -69,7 +73,7 @@ pub(crate) fn start() -> &'static Process {
     PROCESS.get_or_init(|| Process::join().unwrap_or_else(|error| abort(1, &error.to_string())))
 }
 
-struct Connections(Wireup);
+struct Connections(Rc<Wireup>);
 
 impl AsFd for Connections {
     fn as_fd(&self) -> BorrowedFd<'_> {
@@ -87,10 +91,13 @@ impl Dialer for Connections {
     }
 }
 
-fn lost(Lost { peer, cause }: Lost) -> ! {
+fn lost(Lost { peer, cause }: Lost) {
     let Some(peer) = peer else { abort(1, &cause.to_string()) };
-    std::thread::sleep(GRACE);
-    abort(1, &format!("lost the connection to rank {peer}: {cause}"))
+    if process().depends_on(peer) {
+        std::thread::sleep(GRACE);
+        let whose = if process().is_guest(peer) { " of a connected job" } else { "" };
+        abort(1, &format!("lost the connection to rank {}{whose}: {cause}", process().name_of(peer).rank))
+    }
 }
 
 impl Process {
@@ -102,34 +109,48 @@ impl Process {
         // SAFETY: the node's ranks, and only they, share the file, and the launcher gave each the same list.
         let shm = unsafe { SharedMemory::open(file, job.neighbours(), job.rank()) }
             .map_err(|cause| format!("cannot reserve shared memory: {cause}"))?;
-        let mut tcp = None;
-        if job.node_count() > 1 {
-            job.put(ARCHITECTURE_KEY, Identity::own().arch.as_bytes())?;
-            let wireup = Wireup::open(Arc::clone(job))?;
-            // Slurm does not end a step when a node's last rank dies, so another node must notice.
-            let next = (job.rank() + 1) % job.size();
-            if job.node_of(next) != job.node_of(job.rank()) {
-                wireup.dial(next);
-            }
-            tcp = Some(Tcp::new(Box::new(Connections(wireup)))?);
-        }
-        Ok(Self {
+        let process = Self {
             job,
             patience: Patience::new(shm.segment()),
-            engine: RefCell::new(Engine::new(shm, tcp, lockstep_settings::UNEXPECTED_LIMIT.get()?, lost)),
+            engine: RefCell::new(Engine::new(shm, lockstep_settings::UNEXPECTED_LIMIT.get()?, lost)),
+            network: OnceCell::new(),
+            guests: RefCell::default(),
             tasks: Tasks::default(),
             services: Tasks::default(),
             signals: Cell::new(0),
             empty_polls: Cell::new(0),
             is_attended: Cell::new(false),
-        })
+        };
+        if job.node_count() > 1 {
+            job.put(ARCHITECTURE_KEY, Identity::own().arch.as_bytes())?;
+            let (network, next) = (process.network()?, (job.rank() + 1) % job.size());
+            // Slurm does not end a step when a node's last rank dies, so another node must notice.
+            if !process.is_neighbour(next) {
+                network.dial(next);
+            }
+        }
+        Ok(process)
     }
 
+    /// Opened on first use, which a job on one node has only if it meets another.
+    pub(super) fn network(&self) -> Result<&Wireup, Box<dyn std::error::Error>> {
+        if let Some(network) = self.network.get() {
+            return Ok(network);
+        }
+        let network = Rc::new(Wireup::open(Arc::clone(JOB.wait()))?);
+        self.engine.borrow_mut().add_network(Tcp::new(Box::new(Connections(Rc::clone(&network))))?);
+        Ok(self.network.get_or_init(|| network))
+    }
+
+    /// Whether we share memory with the peer, as we never do with another job.
     pub fn is_neighbour(&self, peer: u32) -> bool {
-        self.job.node_of(peer) == self.job.node_of(self.job.rank())
+        !self.is_guest(peer) && self.job.node_of(peer) == self.job.node_of(self.job.rank())
     }
 
     pub fn has_own_architecture(&self, peer: u32) -> bool {
+        if let Some((_, is_alike)) = self.guest(peer) {
+            return is_alike;
+        }
         self.is_neighbour(peer)
             || self.job.get(peer, ARCHITECTURE_KEY).is_ok_and(|arch| arch == Identity::own().arch.as_bytes())
     }

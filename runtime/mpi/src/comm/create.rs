@@ -53,16 +53,16 @@ impl Comm {
         attribute::copy_all(self, &**copy)
     }
 
-    pub(crate) fn split(&self, color: Option<i32>, key: i32) -> Result<Option<Rc<Self>>> {
+    pub(crate) fn split(&self, color: Option<u64>, key: i32) -> Result<Option<Rc<Self>>> {
         #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
         #[repr(C)]
         struct Wish {
-            color: i32,
-            key: i32,
+            color: u64,
+            key: i64,
             context: Context,
         }
 
-        let own = Wish { color: color.unwrap_or(UNDEFINED), key, context: Context::propose() };
+        let own = Wish { color: color.unwrap_or(u64::MAX), key: key.into(), context: Context::propose() };
         let (ours, theirs) = self.collectively(async |call| {
             let ours = call.local().allgather(own).await;
             let theirs = if self.is_inter() { Some(call.trade(&ours).await) } else { None };
@@ -87,7 +87,8 @@ impl Comm {
     /// A communicator that the members of `group` can use with no exchange, for as long as it takes
     /// to agree on a proper one.
     pub(super) fn provisional(group: &Rc<Group>, purpose: impl std::hash::Hash) -> Self {
-        Self::new(Context::described_by((purpose, group.peers().collect::<Vec<_>>())), Rc::clone(group), None)
+        let names = Vec::from_iter(group.peers().map(|peer| process().name_of(peer)));
+        Self::new(Context::described_by((purpose, names)), Rc::clone(group), None)
     }
 
     fn ensure_includes(&self, group: &Group) -> Result<()> {
@@ -130,7 +131,7 @@ pub fn split(comm: Rc<Comm>, color: i32, key: i32) -> Result<Option<Rc<Comm>>> {
         Arg,
         "color is {color}, but must be MPI_UNDEFINED or not negative"
     );
-    comm.split((color != UNDEFINED).then_some(color), key)
+    comm.split(color.try_into().ok(), key)
 }
 
 pub fn split_type(
@@ -140,17 +141,21 @@ pub fn split_type(
     info: Option<Rc<Info>>,
 ) -> Result<Option<Rc<Comm>>> {
     let job = process().job;
-    let node = job.node_of(job.rank()) as i32;
+    // Ranks that share something name the lowest such rank, in a way that tells jobs apart.
+    let with = |rank: u32| {
+        Some(job.id().first_chunk().map_or(0, |id| u64::from_le_bytes(*id) >> 1) ^ u64::from(rank))
+    };
+    let node = with(job.neighbours()[0]);
     let hint = |key: &str| info.as_ref().and_then(|info| info.text(key));
     let color = match (split_type, hint("mpi_hw_resource_type").as_deref(), hint("mpi_pset_name").as_deref())
     {
         (SplitType::Shared, ..)
-        | (SplitType::HwGuided | SplitType::ResourceGuided, Some("mpi_shared_memory"), _) => Some(node),
+        | (SplitType::HwGuided | SplitType::ResourceGuided, Some("mpi_shared_memory"), _) => node,
         (SplitType::HwUnguided, ..) => {
-            (!comm.local.peers().all(|peer| process().is_neighbour(peer))).then_some(node)
+            node.filter(|_| !comm.local.peers().all(|peer| process().is_neighbour(peer)))
         }
-        (SplitType::ResourceGuided, None, Some("mpi://WORLD")) => Some(0),
-        (SplitType::ResourceGuided, None, Some("mpi://SELF")) => Some(job.rank() as i32),
+        (SplitType::ResourceGuided, None, Some("mpi://WORLD")) => with(0),
+        (SplitType::ResourceGuided, None, Some("mpi://SELF")) => with(job.rank()),
         _ => None,
     };
     comm.split(color, key)
@@ -160,7 +165,8 @@ pub fn create(comm: Rc<Comm>, group: Rc<Group>) -> Result<Option<Rc<Comm>>> {
     comm.ensure_includes(&group)?;
     let rank = group.own_rank();
     // Ranks of an intracommunicator may give different groups, which share no member.
-    let color = rank.map(|_| if comm.is_inter() { 0 } else { group.peer(0) as i32 });
+    let color =
+        rank.map(|_| comm.local.rank_of(group.peer(0)).filter(|_| !comm.is_inter()).unwrap_or(0) as u64);
     comm.split(color, rank.unwrap_or(0) as i32)
 }
 

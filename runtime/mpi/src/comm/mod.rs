@@ -80,7 +80,11 @@ impl Attributed for Comm {
             Key::WtimeIsGlobal => (3, Fact::Integer((job.node_count() == 1).into())),
             Key::Appnum => (4, Fact::Integer(job.app_number() as isize)),
             Key::LastUsedCode => (5, Fact::Code(errhandler::last_used_code())),
-            Key::UniverseSize => (6, Fact::Integer(job.size() as isize)),
+            Key::UniverseSize => {
+                let size =
+                    lockstep_settings::UNIVERSE_SIZE.get().map_err(|cause| error!(Other, "{cause}"))?;
+                (6, Fact::Integer(size.max(job.size() as usize) as isize))
+            }
             _ => return Err(attribute::wrong_kind(key)),
         };
         Ok(Some(Value::Boxed(fact, WORDS[word].as_ptr())))
@@ -137,6 +141,7 @@ impl<'a> Call<'a> {
 impl Comm {
     /// This process must be in `local`.
     pub(crate) fn new(context: Context, local: Rc<Group>, remote: Option<Rc<Group>>) -> Self {
+        remote.iter().chain([&local]).for_each(|group| process().depend_on(group));
         Self {
             registration: Registration::default(),
             profile: Profile::default(),

@@ -45,7 +45,7 @@ impl Comm {
 
     fn split_into(&self, color: Option<usize>, topology: Topology) -> Result<Option<Rc<Self>>> {
         Ok(self
-            .split(color.map(|color| color as i32), 0)?
+            .split(color.map(|color| color as u64), 0)?
             .inspect(|comm| drop(comm.topology.set(Rc::new(topology)))))
     }
 }
