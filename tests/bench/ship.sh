@@ -1,7 +1,7 @@
 #!/bin/bash
 # Times `lockstep ship` against plain ssh, on 16 test hosts, and prints the median of seven runs of each.
 #
-#     cargo run -p lockstep-tests -- head node{1..16}:bare -- /run/checkout/tests/bench/ship.sh
+#     cargo xtask bench ship
 set -euo pipefail
 hosts=(node{1..16})
 cp /run/checkout/dist/*-x86_64-linux.tar.gz old.tar.gz

@@ -3,6 +3,7 @@
 mod building;
 mod cells;
 mod doctor;
+mod fuzz;
 mod hosts;
 mod installs;
 mod jobs;
@@ -22,6 +23,7 @@ fn main() -> std::process::ExitCode {
         ("building", building::tests()),
         ("cells", cells::tests()),
         ("doctor", doctor::tests()),
+        ("fuzz", fuzz::tests()),
         ("hosts", hosts::tests()),
         ("installs", installs::tests()),
         ("jobs", jobs::tests()),

@@ -15,6 +15,8 @@ enum Subject {
     Launch,
     /// `lockstep ship` to 16 test hosts, beside copying and unpacking over ssh
     Ship,
+    /// `mpiexec` with up to 1,024 ranks on 64 test hosts
+    Scale,
 }
 
 #[derive(clap::Args)]
@@ -28,18 +30,19 @@ pub fn run(root: &Path, options: &Options) -> Result<()> {
     for subject in if options.subjects.is_empty() { all } else { &options.subjects } {
         match subject {
             Subject::Build => build(root)?,
-            Subject::Launch => on_test_hosts(root, "launch.sh", "")?,
-            Subject::Ship => on_test_hosts(root, "ship.sh", ":bare")?,
+            Subject::Launch => on_test_hosts(root, "launch.sh", 16, "")?,
+            Subject::Ship => on_test_hosts(root, "ship.sh", 16, ":bare")?,
+            Subject::Scale => on_test_hosts(root, "scale.sh", 64, "")?,
         }
     }
     Ok(())
 }
 
-/// Runs a script of `tests/bench` on a head node with 16 others. `cargo xtask test` installs what they need.
-fn on_test_hosts(root: &Path, script: &str, kind: &str) -> Result<()> {
+/// Runs a script of `tests/bench` on a head node with `count` others. `cargo xtask test` installs what they need.
+fn on_test_hosts(root: &Path, script: &str, count: u32, kind: &str) -> Result<()> {
     duct::cmd!(env!("CARGO"), "xtask", "dist", "--arch", "x86_64").dir(root).stdout_null().run()?;
     let start = ["run", "--quiet", "--locked", "--package", "lockstep-tests", "--", "head"].map(String::from);
-    let hosts = (1..=16).map(|number| format!("node{number}{kind}"));
+    let hosts = (1..=count).map(|number| format!("node{number}{kind}"));
     let command = ["--".into(), format!("/run/checkout/tests/bench/{script}")];
     duct::cmd(env!("CARGO"), start.into_iter().chain(hosts).chain(command)).dir(root).run()?;
     Ok(())

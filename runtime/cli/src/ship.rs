@@ -39,6 +39,9 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Complete the install that `lockstep ship` has begun around this executable
+    #[command(hide = true)]
+    Assemble { archive: PathBuf, base: PathBuf },
     /// Start ssh connections for another host's `lockstep ship`
     #[command(hide = true)]
     Relay { protocol: String },
@@ -95,6 +98,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Installs(site) => site.run(lockstep_ship::installs),
         Command::Prune(site) => site.run(lockstep_ship::prune),
         Command::Doctor { hosts, json } => return doctor(hosts.names()?, json),
+        Command::Assemble { archive, base } => lockstep_ship::assemble(&archive, &base),
         Command::Relay { protocol } => lockstep_ship::relay(&protocol),
         Command::Probe => lockstep_ship::probe(),
     }?;

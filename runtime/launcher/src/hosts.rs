@@ -40,7 +40,7 @@ pub fn read_file(path: &Path) -> Result<Vec<Host>> {
     parse_file(&bytes).with_context(|| format!("hostfile {}", path.display()))
 }
 
-fn parse_file(bytes: &[u8]) -> Result<Vec<Host>> {
+pub fn parse_file(bytes: &[u8]) -> Result<Vec<Host>> {
     ensure!(bytes.len() <= MAX_FILE_SIZE, "it is larger than the limit of {} MiB", MAX_FILE_SIZE >> 20);
     let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n");
     let mut hosts = Vec::new();

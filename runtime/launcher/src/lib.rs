@@ -7,7 +7,7 @@
 mod channel;
 mod daemon;
 pub mod hosts;
-mod message;
+pub mod message;
 mod node;
 pub mod remote;
 mod request;

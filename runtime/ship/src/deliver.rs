@@ -11,10 +11,13 @@ use crate::payload::{self, Payload};
 use crate::site::{Access, Site};
 use crate::tree::Archive;
 
+/// An archive, and the lengths of its two parts.
+type Parcel = (Archive, [String; 2]);
+
 pub struct Delivery<'a> {
     payloads: &'a [Payload],
     /// By install and by the files that are left out. Equal hosts share one.
-    archives: HashMap<(&'a str, Vec<&'a str>), Archive>,
+    archives: HashMap<(&'a str, Vec<&'a str>), Parcel>,
     /// The install that each host has verified.
     pub installs: BTreeMap<usize, String>,
     /// How many files and bytes were sent to each host that needed any.
@@ -61,14 +64,24 @@ impl<'a> Delivery<'a> {
             let same = folder.installs.iter().find(|name| **name == writers[&host].name);
             same.or(folder.current.as_ref()).or(folder.installs.first()).map_or("", String::as_str)
         };
-        let requests = writers.iter().map(|(&host, it)| (host, call("compare", [&it.name, base(host)])));
-        let mut requests_to_copy = Vec::new();
-        for (host, listing) in fleet.ask("Comparing", requests) {
-            if listing.trim() != "whole" {
-                requests_to_copy.push((host, self.copy(host, writers[&host], base(host), &listing)?));
+        // Its manifest says at once what it should hold. Only if that proves wrong are its files hashed.
+        let mut lacking = Vec::from_iter(writers.keys().copied());
+        for method in ["describe", "hashes"] {
+            let requests = lacking
+                .iter()
+                .map(|&host| (host, call("compare", [&writers[&host].name, base(host), method])));
+            let mut copies = Vec::new();
+            for (host, listing) in fleet.ask("Comparing", requests) {
+                if listing.trim() != "whole" {
+                    copies.push((host, self.copy(host, writers[&host], base(host), method, &listing)?));
+                }
             }
+            let answers = fleet.ask("Copying", copies).into_iter();
+            lacking = answers
+                .filter(|(_, answer)| answer.trim_end().ends_with("again"))
+                .map(|(host, _)| host)
+                .collect();
         }
-        fleet.ask("Copying", requests_to_copy);
 
         // Hosts that share a folder check it through their own mount.
         for &host in readers.keys() {
@@ -88,7 +101,14 @@ impl<'a> Delivery<'a> {
             .collect())
     }
 
-    fn copy(&mut self, host: usize, payload: &'a Payload, base: &str, listing: &str) -> Result<Request> {
+    fn copy(
+        &mut self,
+        host: usize,
+        payload: &'a Payload,
+        base: &str,
+        method: &str,
+        listing: &str,
+    ) -> Result<Request> {
         let held = match described(listing) {
             Some(Ok(base)) => {
                 let is_held = |&(path, entry): &(&String, &Entry)| {
@@ -99,29 +119,20 @@ impl<'a> Delivery<'a> {
             _ => payload::held(&payload.entries, listing),
         };
         let id = self.archives.len() as u32;
-        let archive = match self.archives.entry((&payload.name, held.clone())) {
+        let (archive, lens) = match self.archives.entry((&payload.name, held.clone())) {
             hash_map::Entry::Occupied(known) => known.get().clone(),
             hash_map::Entry::Vacant(new) => {
-                new.insert(Archive { id, bytes: payload.archive(&held)?.into() }).clone()
+                let parts = payload.pack(&held)?;
+                new.insert((
+                    Archive { id, bytes: parts.concat().into() },
+                    parts.map(|part| part.len().to_string()),
+                ))
+                .clone()
             }
         };
-        let files = |wanted: bool| {
-            let is_wanted =
-                move |entry: &Entry| matches!(entry, Entry::File { executable, .. } if *executable == wanted);
-            payload
-                .entries
-                .iter()
-                .filter(move |(_, entry)| is_wanted(entry))
-                .map(|(path, _)| format!("./{path}"))
-        };
-        self.sent.insert(host, (files(true).chain(files(false)).count() - held.len(), archive.bytes.len()));
-        let steps = [
-            call("receive", [archive.bytes.len().to_string()]),
-            call("reuse", [base.to_owned()].into_iter().chain(held.iter().map(|path| format!("./{path}")))),
-            call("set_mode 755", files(true)),
-            call("set_mode 644", files(false)),
-            call("publish", [&payload.name]),
-        ];
-        Ok(Request { script: steps.join("\n"), archive: Some(archive) })
+        let files = payload.entries.values().filter(|entry| matches!(entry, Entry::File { .. }));
+        self.sent.insert(host, (files.count() - held.len(), archive.bytes.len()));
+        let script = call("receive", [&payload.name, base, &lens[0], &lens[1], method]);
+        Ok(Request { script, archive: Some(archive) })
     }
 }

@@ -4,6 +4,7 @@
 //! from the bottom: `pool` starts processes, `tree` does so through relays, `fleet` holds a shell on each
 //! host, `site` knows the folder of installs, and `deliver` fills it.
 
+mod assemble;
 mod commands;
 mod deliver;
 mod doctor;
@@ -19,6 +20,7 @@ use std::collections::HashMap;
 use lockstep_identity::{hosts, refusal};
 use lockstep_launcher::remote;
 
+pub use assemble::assemble;
 pub use commands::{installs, on_demand, prune, rollback, ship};
 pub use doctor::{Report, doctor};
 pub use pool::relay;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -85,27 +85,29 @@ impl Payload {
         Ok(Payload { identity, name, entries, contents })
     }
 
-    /// A compressed tar of every link, and every file that is not in `held`.
-    pub fn archive(&self, held: &[&str]) -> Result<Vec<u8>> {
-        let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::new(2)));
-        for (path, entry) in
-            self.entries.iter().filter(|(path, _)| held.binary_search(&path.as_str()).is_err())
-        {
-            let mut header = tar::Header::new_gnu();
-            header.set_mode(0o644);
-            header.set_size(0);
-            match entry {
-                Entry::File { .. } => {
-                    header.set_size(self.contents[path].len() as u64);
-                    tar.append_data(&mut header, path, &self.contents[path][..])?;
-                }
-                Entry::Symlink { target } => {
-                    header.set_entry_type(tar::EntryType::Symlink);
-                    tar.append_link(&mut header, path, target)?;
-                }
+    /// The files that are not in `held`, compressed: the executable, and a tar of the others.
+    pub fn pack(&self, held: &[&str]) -> Result<[Vec<u8>; 2]> {
+        let compressor = || GzEncoder::new(Vec::new(), Compression::new(2));
+        let lacking = self.contents.iter().filter(|(path, _)| {
+            self.entries.contains_key(*path) && held.binary_search(&path.as_str()).is_err()
+        });
+        let (executable, others): (Vec<_>, Vec<_>) = lacking.partition(|(path, _)| *path == "bin/lockstep");
+        std::thread::scope(|scope| {
+            let executable = scope.spawn(|| {
+                let Some((_, content)) = executable.first() else { return Ok(Vec::new()) };
+                let mut compressor = compressor();
+                compressor.write_all(content).and_then(|()| compressor.finish())
+            });
+            let mut tar = tar::Builder::new(compressor());
+            for (path, content) in others {
+                let mut header = tar::Header::new_gnu();
+                header.set_mode(0o644);
+                header.set_size(content.len() as u64);
+                tar.append_data(&mut header, path, &content[..])?;
             }
-        }
-        Ok(tar.into_inner()?.finish()?)
+            let others = tar.into_inner()?.finish()?;
+            Ok([executable.join().expect("compressing does not panic")?, others])
+        })
     }
 }
 

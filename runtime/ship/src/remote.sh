@@ -70,41 +70,37 @@ hashes() {
     (cd "$1" && find . -type f -exec sha256sum {} +) 2>/dev/null || true
 }
 
-# Says `whole` if install $1 is, or else tells what install $2 holds. Its own check is much faster than sha256sum.
+# Says `whole` if install $1 is, or else tells what install $2 holds, by the function $3.
 compare() {
-    if whole "$1"; then
-        echo whole
-    elif [ -n "$2" ]; then
-        if verify "installs/$2"; then describe "installs/$2"; else hashes "installs/$2"; fi
+    if whole "$1"; then echo whole; elif [ -n "$2" ]; then "$3" "installs/$2"; fi
+}
+
+# Makes install $1. After the word `send` come $3 bytes of its executable and $4 of an archive. What they lack is in
+# install $2. If $5 is `describe`, that install's manifest was trusted, so a failure only says `again`.
+receive() {
+    mkdir -p "$work.new/bin"
+    echo send
+    [ "$3" = 0 ] || head -c "$3" | gzip -d >"$work.new/bin/lockstep"
+    head -c "$4" >"$work.tgz"
+    if assemble "$2" "$3"; then
+        publish "$1"
+    elif [ -n "$2" ] && [ "$5" = describe ]; then
+        rm -rf "$work.new"
+        echo again
+    else
+        fail "the install does not work there: $words"
     fi
 }
 
-# Starts a new install from the archive of $1 bytes that follows the word `send`.
-receive() {
-    mkdir "$work.new"
-    echo send
-    head -c "$1" >"$work.tgz"
-    tar -C "$work.new" -xzmof "$work.tgz"
-}
-
-# Copies the files $2... of install $1 into it. Hard links would let a later change damage both.
-reuse() {
-    base=$1
-    shift
-    [ $# = 0 ] || printf '%s\0' "$@" | (cd "installs/$base" && xargs -0 cp --parents -t "$work.new")
-}
-
-set_mode() {
-    mode=$1
-    shift
-    [ $# = 0 ] || printf '%s\0' "$@" | (cd "$work.new" && xargs -0 chmod "$mode")
+assemble() {
+    words=$(exec 2>&1 </dev/null
+        [ "$2" != 0 ] || cp "installs/$1/bin/lockstep" "$work.new/bin" || exit
+        chmod 755 "$work.new/bin/lockstep" && exec "$work.new/bin/lockstep" assemble "$work.tgz" "installs/$1"
+    ) && verify "$work.new"
 }
 
 # Gives the new install its name, $1.
 publish() {
-    verify "$work.new" || fail "the install does not work there: $words"
-    # Else a power cut could leave the name without the content.
-    find "$work.new" ! -type l -exec sync {} +
     mv -T "$work.new" "installs/$1" 2>/dev/null && return
     # Another run was quicker, or this is a repair.
     whole "$1" && return
