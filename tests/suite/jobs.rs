@@ -33,7 +33,7 @@ fn outlives() {
     let hosts @ [a, _] = &Host::several(["a", "b"]);
     let program = a.compile(FAMILY);
     a.sh(&format!("{program} well a")).succeeds().prints(&["child on a outlives"]);
-    a.sh(&format!("mpiexec -n 2 {program} late b; echo status $?"))
+    a.sh(&format!("mpiexec -n 2 {program} late b || echo status $?"))
         .prints(&["child on b outlives", "status 7"]);
     hosts.iter().for_each(Host::assert_clean);
 }
