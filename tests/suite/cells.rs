@@ -1,6 +1,6 @@
 //! The cells of the matrix that are not test hosts: old CPUs, old glibc, containers and booted kernels.
 //!
-//! Each runs every line of `tests/programs/mpi/list`, from one folder and by one shell script.
+//! Each runs the lines of `tests/programs/mpi/list`, from one folder and by one shell script.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -12,7 +12,7 @@ use lockstep_tests::Arch::{self, Aarch64, X86_64};
 use lockstep_tests::{Fixture, Run, Test, checkout, dist, tarball, xtask};
 
 use crate::building::{sh, sh_with_mounts};
-use crate::mpi::{Line, lines};
+use crate::mpi::{self, Line};
 
 static X86_64_STAGE: Fixture = Fixture { name: "cells-x86_64", prepare: |folder| stage(folder, X86_64) };
 static AARCH64_STAGE: Fixture = Fixture { name: "cells-aarch64", prepare: |folder| stage(folder, Aarch64) };
@@ -56,6 +56,11 @@ pub fn tests() -> Vec<Test> {
     let x86_64 = x86_64.map(|test| test.needs(&X86_64_STAGE));
     let aarch64 = aarch64.map(|test| test.needs(&AARCH64_STAGE).arches(&[Aarch64]).slow());
     x86_64.into_iter().chain(aarch64).map(|test| test.on_machine().limit(1800)).collect()
+}
+
+/// An emulated machine would take hours over the heavy ones.
+fn lines() -> Vec<Line> {
+    mpi::lines().into_iter().filter(|line| !line.is_heavy).collect()
 }
 
 /// The unpacked folder of each pin.
@@ -113,7 +118,9 @@ fn passes_but_for(command: &mut Command, proof: &str, exempt: fn(&Line) -> bool)
 
 /// A script on the machine's own root, with the folder that the programs write to.
 fn emulated(script: &str) -> Command {
-    sh_with_mounts(&format!("ulimit -c 0; mount -t tmpfs run /run; mkdir /run/shared\n{script}"))
+    sh_with_mounts(&format!(
+        "ulimit -c 0; ip link set lo up; mount -t tmpfs run /run; mkdir /run/shared\n{script}"
+    ))
 }
 
 /// Under qemu-user a process's memory is the emulator's. The booted kernels judge these lines.
@@ -139,7 +146,8 @@ fn pages_64k() {
 }
 
 fn old_glibc() {
-    let script = r#"mkdir -p root/bin root/dev root/lib64 root/proc root/run/shared root/stage root/tmp
+    let script = r#"ip link set lo up
+        mkdir -p root/bin root/dev root/lib64 root/proc root/run/shared root/stage root/tmp
         cp "$3/bin/busybox" root/bin
         for bind in /dev:dev /proc:proc "$1:stage" "$2/conda/x86_64-conda-linux-gnu/sysroot/lib64:lib64"; do
             mount --rbind "${bind%:*}" "root/${bind##*:}"
@@ -161,10 +169,15 @@ fn root_of(arch: Arch, stage: &Fixture, script: &str) -> Command {
     command
 }
 
+/// With the default limits, and then with a CPU quota, which the slots must follow.
 fn docker() {
     let script = r#"image=$(tar -C root -c . | docker import -)
         trap 'docker rmi $image' EXIT
-        docker run --rm --network none $image /bin/busybox sh -c 'busybox --install -s /bin; df -m /dev/shm | tr -s " "; sh /stage/run.sh'"#;
+        run="docker run --rm --network none"
+        $run $image /bin/busybox sh -c 'busybox --install -s /bin; df -m /dev/shm | tr -s " "; sh /stage/run.sh'
+        slots=$($run --cpus 1 $image /stage/lockstep/bin/mpiexec /bin/busybox echo slot)
+        [ "$slots" = slot ]
+        $run --cpus 0.5 $image /stage/lockstep/bin/mpiexec -n 8 /stage/programs/windows churn"#;
     passes(&mut root_of(X86_64, &X86_64_STAGE, script), "shm 64 ");
 }
 
@@ -173,6 +186,7 @@ fn kernel(page_kib: u32) {
 #!/bin/busybox sh
 /bin/busybox --install -s /bin
 mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
+ip link set lo up
 uname -m; grep -m 1 KernelPageSize /proc/self/smaps | tr -s ' '
 sh /stage/run.sh
 poweroff -f

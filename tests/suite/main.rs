@@ -2,6 +2,7 @@
 
 mod building;
 mod cells;
+mod confined;
 mod doctor;
 mod fuzz;
 mod hosts;
@@ -22,6 +23,7 @@ fn main() -> std::process::ExitCode {
         // One line a group, in any order.
         ("building", building::tests()),
         ("cells", cells::tests()),
+        ("confined", confined::tests()),
         ("doctor", doctor::tests()),
         ("fuzz", fuzz::tests()),
         ("hosts", hosts::tests()),

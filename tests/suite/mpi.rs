@@ -1,6 +1,6 @@
 //! Runs each line of `tests/programs/mpi/list` in each cell.
 //!
-//! A line is `PROGRAM RANKS [NAME=VALUE]... [ARG]... [! TEXT]`. It passes when the job exits with 0 and
+//! A line is `[@heavy] PROGRAM RANKS [NAME=VALUE]... [ARG]... [! TEXT]`. It passes when the job exits with 0 and
 //! its last line is `ok`; with `! TEXT`, when the job fails with TEXT in its standard error.
 
 use std::fs;
@@ -26,6 +26,8 @@ const CELLS: [Cell; 5] = [
 #[derive(Clone)]
 pub struct Line {
     pub name: String,
+    /// Emulated, or through the second ABI, it runs only with `--all`.
+    pub is_heavy: bool,
     pub source: String,
     pub ranks: usize,
     pub settings: Vec<(String, String)>,
@@ -35,6 +37,7 @@ pub struct Line {
 
 impl Line {
     fn parse(text: &str) -> Line {
+        let (is_heavy, text) = text.strip_prefix("@heavy").map_or((false, text), |rest| (true, rest));
         let (job, error) =
             text.split_once(" ! ").map_or((text, None), |(job, error)| (job, Some(error.trim())));
         let words: Vec<&str> = job.split_whitespace().collect();
@@ -44,6 +47,7 @@ impl Line {
         let settings: Vec<_> = words[2..].iter().map_while(|word| word.split_once('=')).collect();
         Line {
             name: words.join("_"),
+            is_heavy,
             source: format!("tests/programs/mpi/{}.c", words[0]),
             ranks,
             arguments: words[2 + settings.len()..].iter().map(|&word| word.into()).collect(),
@@ -66,7 +70,9 @@ pub fn tests() -> Vec<Test> {
         // One rank cannot be split across hosts.
         for cell in CELLS.iter().filter(|cell| cell.hosts.len() <= line.ranks) {
             let (name, line) = (format!("{}::{}", cell.name, line.name), line.clone());
-            tests.push(Test::new(name, move || run(cell, line)).arches(cell.hosts).limit(180));
+            let is_slow = line.is_heavy && !["x86_64", "two_hosts"].contains(&cell.name);
+            let test = Test::new(name, move || run(cell, line)).arches(cell.hosts);
+            tests.push(if is_slow { test.slow().limit(900) } else { test.limit(180) });
         }
     }
     tests

@@ -143,3 +143,11 @@ fn publish(out: &Path, outputs: &[Output]) -> Result<()> {
         .iter()
         .try_for_each(|(name, bytes)| store::replace(&out.join(name), |file| Ok(file.write_all(bytes)?)))
 }
+
+/// Builds the x86_64 tarball, and unpacks it at `prefix`.
+pub fn unpack_new(root: &Path, prefix: &Path) -> Result<()> {
+    duct::cmd!(env!("CARGO"), "xtask", "dist", "--arch", "x86_64").dir(root).stdout_null().run()?;
+    let tarball = root.join(concat!("dist/lockstep-", env!("CARGO_PKG_VERSION"), "-x86_64-linux.tar.gz"));
+    crate::store::empty(prefix)?;
+    crate::pins::unpack::unpack(&tarball, &crate::pins::Selection { strip: 1, keep: Vec::new() }, prefix)
+}

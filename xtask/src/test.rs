@@ -120,7 +120,7 @@ impl Tally {
 }
 
 /// Installs those of `tests/packages` that the machine lacks.
-fn install_packages(root: &Path) -> Result<()> {
+pub fn install_packages(root: &Path) -> Result<()> {
     let list = fs::read_to_string(root.join("tests/packages")).context("reading tests/packages")?;
     let wanted: Vec<&str> = list.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
     let Ok(known) = cmd!("dpkg-query", "--show", "--showformat", "${db:Status-Status} ${Package}\n").read()

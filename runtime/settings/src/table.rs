@@ -17,8 +17,8 @@ crate::settings! {
     /// How many bytes a rank keeps for messages that it has not yet asked for. Past this, sends to it wait for
     /// their receives.
     UNEXPECTED_LIMIT: usize = "134217728";
-    /// MPI_UNIVERSE_SIZE: how many processes a program that spawns should aim for. With 0, the job's size.
-    UNIVERSE_SIZE: usize = "0";
+    /// MPI_UNIVERSE_SIZE: how many processes a program that spawns should aim for. By default, it is not set.
+    UNIVERSE_SIZE: Option<NonZeroU32> = "";
     /// The folder that holds the names given to MPI_Publish_name. By default, ~/.lockstep/names.
     NAMES: Option<PathBuf> = "";
 

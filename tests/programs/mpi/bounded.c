@@ -21,14 +21,20 @@ static void flood(void) {
 
 static void nothing(void *left, void *right, int *count, MPI_Datatype *datatype) {}
 
+static void ignore(MPI_Comm *comm, int *code, ...) {}
+
 static void churn(int rounds) {
     for (int round = 0; round < rounds; round++) {
         MPI_Comm comm;
         MPI_Datatype datatype;
+        MPI_Errhandler errhandler;
+        MPI_File file;
         MPI_Group group;
         MPI_Info info;
+        MPI_Message message;
         MPI_Op op;
         MPI_Request request;
+        MPI_Session session;
         MPI_Win win;
         int key, value;
         MPI_Comm_dup(MPI_COMM_SELF, &comm);
@@ -41,7 +47,15 @@ static void churn(int rounds) {
         MPI_Win_create(&value, sizeof value, 1, info, comm, &win);
         MPI_Issend(&round, 1, MPI_INT, 0, 0, comm, &request);
         MPI_Request_free(&request);
-        MPI_Recv(&value, 1, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE);
+        MPI_Mprobe(0, 0, comm, &message, MPI_STATUS_IGNORE);
+        MPI_Mrecv(&value, 1, MPI_INT, &message, MPI_STATUS_IGNORE);
+        MPI_Barrier_init(comm, info, &request);
+        MPI_Start(&request), MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_Request_free(&request);
+        MPI_Comm_create_errhandler(ignore, &errhandler);
+        MPI_Comm_set_errhandler(comm, errhandler), MPI_Errhandler_free(&errhandler);
+        MPI_Session_init(info, MPI_ERRORS_ARE_FATAL, &session), MPI_Session_finalize(&session);
+        CHECK(MPI_File_open(comm, "/dev/null", MPI_MODE_RDONLY, info, &file) == MPI_SUCCESS);
+        MPI_File_close(&file);
         MPI_Win_free(&win), MPI_Comm_free_keyval(&key), MPI_Op_free(&op), MPI_Info_free(&info);
         MPI_Type_free(&datatype), MPI_Group_free(&group), MPI_Comm_free(&comm);
     }

@@ -3,10 +3,12 @@
 mod hosts;
 mod mpi4py;
 mod mpich;
+mod programs;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::Output;
 
@@ -14,8 +16,6 @@ use anyhow::{Context, Result, ensure};
 use duct::cmd;
 
 use self::hosts::Hosts;
-use crate::pins::{Selection, unpack};
-use crate::store;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Suite {
@@ -27,6 +27,8 @@ enum Suite {
     Mpi4py,
     /// mpi4py's tests, built for the standard ABI
     Mpi4pyAbi,
+    /// The Intel MPI Benchmarks, HPC Challenge, HDF5, PETSc and rsmpi
+    Programs,
 }
 
 #[derive(clap::Args)]
@@ -36,6 +38,9 @@ pub struct Options {
     /// Run only the tests whose names hold this text; may be repeated
     #[arg(long, value_name = "TEXT")]
     only: Vec<String>,
+    /// Run only every Nth test of each folder
+    #[arg(long, value_name = "N", default_value = "1")]
+    every: NonZeroUsize,
     /// Split each job's ranks across two test hosts
     #[arg(long)]
     two_hosts: bool,
@@ -50,11 +55,17 @@ struct Bench<'a> {
     prefix: PathBuf,
     options: &'a Options,
     hosts: Option<RefCell<Hosts>>,
+    /// How many tests of each folder have been considered.
+    seen: RefCell<BTreeMap<String, usize>>,
 }
 
 impl Bench<'_> {
     fn wants(&self, name: &str) -> bool {
-        self.options.only.is_empty() || self.options.only.iter().any(|text| name.contains(text))
+        let mut seen = self.seen.borrow_mut();
+        let count = seen.entry(name.rsplit_once('/').unwrap_or_default().0.into()).or_default();
+        let is_named =
+            self.options.only.is_empty() || self.options.only.iter().any(|text| name.contains(text));
+        is_named && std::mem::replace(count, *count + 1) % self.options.every == 0
     }
 
     /// Runs a job in `place`, which is relative to the folder. `words` may start with `NAME=VALUE`s.
@@ -110,16 +121,15 @@ impl Tally {
 }
 
 pub fn run(root: &Path, options: &Options) -> Result<()> {
+    crate::test::install_packages(root)?;
     let folder = root.join("target/conformance");
+    fs::create_dir_all(&folder)?;
     let prefix = options.prefix.as_ref().map_or(Ok(folder.join("lockstep")), std::path::absolute)?;
     if options.prefix.is_none() {
-        cmd!(env!("CARGO"), "xtask", "dist", "--arch", "x86_64").dir(root).stdout_null().run()?;
-        let tarball = root.join(concat!("dist/lockstep-", env!("CARGO_PKG_VERSION"), "-x86_64-linux.tar.gz"));
-        store::empty(&prefix)?;
-        unpack::unpack(&tarball, &Selection { strip: 1, keep: Vec::new() }, &prefix)?;
+        crate::dist::unpack_new(root, &prefix)?;
     }
     let hosts = options.two_hosts.then(|| Hosts::start(root, &folder)).transpose()?.map(RefCell::new);
-    let bench = Bench { folder, prefix, options, hosts };
+    let bench = Bench { folder, prefix, options, hosts, seen: RefCell::default() };
     let all = <Suite as clap::ValueEnum>::value_variants();
     let mut failures = 0;
     for suite in if options.suites.is_empty() { all } else { &options.suites } {
@@ -129,6 +139,7 @@ pub fn run(root: &Path, options: &Options) -> Result<()> {
             Suite::MpichPool => mpich::run(&bench, true, &mut tally).map(|()| "mpich-pool"),
             Suite::Mpi4py => mpi4py::run(&bench, false, &mut tally).map(|()| "mpi4py"),
             Suite::Mpi4pyAbi => mpi4py::run(&bench, true, &mut tally).map(|()| "mpi4py-abi"),
+            Suite::Programs => programs::run(&bench, &mut tally).map(|()| "programs"),
         }?;
         let Tally { passed, failed, skipped, explained, .. } = tally;
         println!(

@@ -79,7 +79,7 @@ const FOR_THE_JOB: &[Row] = rows! {
         |request, words| request.input_rank = input_rank(&words.text()?)?;
     "--timeout" "SECONDS" "End the job after this long"
         |request, words| request.timeout = Some(seconds(&words.next()?)?);
-    "-usize" "N" "Give MPI_UNIVERSE_SIZE this value [default: the job's size]"
+    "-usize" "N" "Give MPI_UNIVERSE_SIZE this value"
         |request, words| request.variables.push((settings::UNIVERSE_SIZE.name().into(), count(&words.text()?)?.to_string().into()));
     "--preload" "" "Use our library, whatever the program's own search path says"
         |request, _| request.preload = true;

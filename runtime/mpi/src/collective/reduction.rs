@@ -167,7 +167,8 @@ pub fn exscan(
     comm: Rc<Comm>,
 ) -> Result<Collective<impl Algorithm>> {
     comm.ensure_intra()?;
-    let result = (recvbuf, if comm.rank == 0 { 0 } else { count }, datatype);
+    // Rank 0 has no result, but must not go on alone where the others refuse their buffers.
+    let result = (recvbuf, if comm.rank == 0 && recvbuf != sendbuf { 0 } else { count }, datatype);
     let Operands { input, output, how } = Operands::new(sendbuf, count, result, op, &comm)?;
     collective(comm, async move |call| {
         algorithms::exclusive_scan(&call.remote(), input.buffer(), output.buffer(), how.reduction()).await

@@ -80,11 +80,10 @@ impl Attributed for Comm {
             Key::WtimeIsGlobal => (3, Fact::Integer((job.node_count() == 1).into())),
             Key::Appnum => (4, Fact::Integer(job.app_number() as isize)),
             Key::LastUsedCode => (5, Fact::Code(errhandler::last_used_code())),
-            Key::UniverseSize => {
-                let size =
-                    lockstep_settings::UNIVERSE_SIZE.get().map_err(|cause| error!(Other, "{cause}"))?;
-                (6, Fact::Integer(size.max(job.size() as usize) as isize))
-            }
+            Key::UniverseSize => match lockstep_settings::UNIVERSE_SIZE.get() {
+                Ok(Some(size)) => (6, Fact::Integer(size.get() as isize)),
+                unset => return unset.map(|_| None).map_err(|cause| error!(Other, "{cause}")),
+            },
             _ => return Err(attribute::wrong_kind(key)),
         };
         Ok(Some(Value::Boxed(fact, WORDS[word].as_ptr())))

@@ -133,30 +133,40 @@ pub fn shift(comm: Rc<Comm>, direction: usize, disp: isize) -> Result<(Rank, Ran
         .into())
 }
 
-/// The `parts` factors of `product`, largest first and none above `limit`, that lie closest together.
-fn balanced(product: usize, parts: usize, limit: usize, divisors: &[usize]) -> Option<Vec<usize>> {
-    if product == 1 || parts == 0 {
-        return (product == 1).then(|| vec![1; parts]);
+/// Less is better: factors that lie close together, and then a large smallest one.
+fn imbalance(factors: &[usize]) -> (usize, Reverse<usize>) {
+    let [largest, smallest] = [factors.first(), factors.last()].map(|factor| factor.copied().unwrap_or(1));
+    (largest - smallest, Reverse(smallest))
+}
+
+/// Tries each way to follow `chosen` with `parts` more factors of `product`, largest first, that could beat `best`.
+fn balance(
+    chosen: &[usize],
+    product: usize,
+    parts: usize,
+    divisors: &[usize],
+    best: &mut Option<Vec<usize>>,
+) {
+    if product == 1 {
+        *best = best
+            .take()
+            .into_iter()
+            .chain([[chosen, &vec![1; parts]].concat()])
+            .min_by_key(|it| imbalance(it));
+        return;
     }
-    let mut best: Option<Vec<usize>> = None;
-    let could_lead = |&&first: &&usize| {
-        first <= limit && product.is_multiple_of(first) && first.saturating_pow(parts as u32) >= product
-    };
-    for &first in divisors.iter().filter(could_lead) {
-        // The smallest factor is at most the root of the product, so no larger first can do better.
-        if best.as_ref().is_some_and(|best| {
-            (first.saturating_sub(best[0] - best[parts - 1])).saturating_pow(parts as u32) >= product
-        }) {
+    let could_lead =
+        |&&next: &&usize| product.is_multiple_of(next) && next.saturating_pow(parts as u32) >= product;
+    for &next in
+        divisors.iter().take_while(|&next| chosen.last().is_none_or(|last| next <= last)).filter(could_lead)
+    {
+        let least =
+            best.as_ref().map_or(0, |best| chosen.first().unwrap_or(&next).saturating_sub(imbalance(best).0));
+        if least.saturating_pow(parts as u32 - 1) > product / next {
             break;
         }
-        let Some(mut factors) = balanced(product / first, parts - 1, first, divisors) else { continue };
-        factors.insert(0, first);
-        best = best
-            .into_iter()
-            .chain([factors])
-            .min_by_key(|factors| (factors[0] - factors[parts - 1], Reverse(factors[parts - 1])));
+        balance(&[chosen, &[next]].concat(), product / next, parts - 1, divisors, best);
     }
-    best
 }
 
 pub fn dims_create(nnodes: usize, ndims: usize, InOut(given, dims): InOut<usize>) -> Result<()> {
@@ -165,9 +175,10 @@ pub fn dims_create(nnodes: usize, ndims: usize, InOut(given, dims): InOut<usize>
     let free: Vec<usize> = (0..ndims).filter(|&dimension| given[dimension] == 0).collect();
     let small = (1..=nnodes.isqrt()).filter(|&divisor| nnodes.is_multiple_of(divisor));
     let divisors: Vec<usize> = small.clone().chain(small.rev().map(|divisor| nnodes / divisor)).collect();
-    let factors = Some(nnodes)
-        .filter(|nnodes| nnodes.is_multiple_of(fixed))
-        .and_then(|_| balanced(nnodes / fixed, free.len(), nnodes, &divisors));
+    let mut factors = None;
+    if nnodes.is_multiple_of(fixed) {
+        balance(&[], nnodes / fixed, free.len(), &divisors, &mut factors);
+    }
     let factors =
         factors.ok_or_else(|| error!(Dims, "no grid of {nnodes} ranks has the sizes that dims fixes"))?;
     free.into_iter().zip(factors).try_for_each(|(dimension, size)| dims.set(dimension, size))

@@ -1,5 +1,9 @@
 //! `cargo xtask bench`: measures the figures in the docs. It asserts nothing.
 
+mod compare;
+mod peers;
+mod plot;
+
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
@@ -9,6 +13,8 @@ use anyhow::Result;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Subject {
+    /// MPI calls, whole jobs and memory on this machine, beside Open MPI, MPICH and Intel MPI
+    Mpi,
     /// `cargo xtask dist`: from nothing, unchanged, and after a one-line change
     Build,
     /// `mpiexec` across 16 test hosts, beside bare ssh, MPICH and Open MPI
@@ -23,12 +29,20 @@ enum Subject {
 pub struct Options {
     /// What to measure [default: everything]
     subjects: Vec<Subject>,
+    /// Of `mpi`, time only the operations whose names hold this text
+    #[arg(long, value_name = "TEXT", default_value = "")]
+    only: String,
 }
 
 pub fn run(root: &Path, options: &Options) -> Result<()> {
     let all = <Subject as clap::ValueEnum>::value_variants();
     for subject in if options.subjects.is_empty() { all } else { &options.subjects } {
         match subject {
+            Subject::Mpi => {
+                let (folder, prefix) = (root.join("target/bench"), root.join("target/bench/lockstep"));
+                crate::dist::unpack_new(root, &prefix)?;
+                compare::run(root, &folder, &prefix, &options.only)?;
+            }
             Subject::Build => build(root)?,
             Subject::Launch => on_test_hosts(root, "launch.sh", 16, "")?,
             Subject::Ship => on_test_hosts(root, "ship.sh", 16, ":bare")?,
