@@ -19,7 +19,7 @@ macro_rules! entries {
         use $crate::callback::*;
         use $crate::constants::objects::*;
         use $crate::convert::{Decode, Encode, load, need};
-        use $crate::entry::{call, get, load, need, put, unlocked};
+        use $crate::entry::{call, get, load, need, nullify, put, unlocked};
         use $crate::handle::Raw;
         use $crate::own;
 
@@ -91,7 +91,13 @@ macro_rules! put {
     };
 }
 
-pub(crate) use {call, entries, get, load, need, parameter, put};
+macro_rules! nullify {
+    ($name:ident) => {
+        $name.write_unaligned(Raw::new::<A>(base::Handle::NULL))
+    };
+}
+
+pub(crate) use {call, entries, get, load, need, nullify, parameter, put};
 
 #[inline(always)]
 pub fn unlocked(call: impl FnOnce() -> c_int) -> c_int {

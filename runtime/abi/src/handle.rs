@@ -113,7 +113,7 @@ impl<W: Word, T: Kind> Raw<W, T> {
     #[inline(never)]
     pub fn owner<A>(self) -> Option<Rc<dyn Owner>>
     where
-        T: Handles<A> + Profiled,
+        T: Handles<A> + Owns,
     {
         self.handle().owner()
     }

@@ -40,7 +40,8 @@ impl Landing {
     }
 
     #[inline]
-    pub(crate) fn len(&self) -> usize {
+    #[expect(clippy::len_without_is_empty)]
+    pub fn len(&self) -> usize {
         self.memory.len()
     }
 

@@ -55,6 +55,26 @@ impl Errhandler {
     }
 }
 
+/// Takes the errors of a call that is given a handler for an object that it is to make.
+struct Unborn(RefCell<Option<Rc<Errhandler>>>);
+
+impl Owner for Unborn {
+    fn errhandler_slot(&self) -> &RefCell<Option<Rc<Errhandler>>> {
+        &self.0
+    }
+
+    fn handle_index(&self) -> u32 {
+        0
+    }
+}
+
+impl Owns for Errhandler {
+    fn owner(handle: Handle<Self>) -> Option<Rc<dyn Owner>> {
+        let handler = handle.get(&Parameter { name: "errhandler", class: Class::Errhandler }).ok()?;
+        Some(Rc::new(Unborn(RefCell::new(Some(handler)))))
+    }
+}
+
 #[derive(Default)]
 struct Added {
     class: Option<Code>,

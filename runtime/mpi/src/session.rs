@@ -20,6 +20,8 @@ pub struct Session {
 
 static TABLE: Table<Session> = Table::new();
 static OPEN: Global<Cell<usize>> = Global(Cell::new(0));
+const LEVELS: [&str; 4] =
+    ["MPI_THREAD_SINGLE", "MPI_THREAD_FUNNELED", "MPI_THREAD_SERIALIZED", "MPI_THREAD_MULTIPLE"];
 type ProcessSet = (&'static str, fn() -> Comm);
 const PROCESS_SETS: [ProcessSet; 2] = [("mpi://WORLD", Comm::everyone), ("mpi://SELF", Comm::alone)];
 
@@ -53,6 +55,10 @@ pub(crate) fn any_open() -> bool {
 
 pub fn init(info: Option<Rc<Info>>, errhandler: Option<Rc<Errhandler>>) -> Result<Rc<Session>> {
     errhandler.iter().try_for_each(|handler| handler.ensure_suits::<Session>())?;
+    let level = info.as_ref().and_then(|info| info.text("thread_level"));
+    if let Some(level) = level.filter(|level| !LEVELS.contains(&level.as_str())) {
+        return Err(error!(InfoValue, "thread_level is `{level}`, but must be one of {}", LEVELS.join(", ")));
+    }
     set_threaded(true);
     start();
     // Another session may begin at any time, so the job is left only then.

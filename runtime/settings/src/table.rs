@@ -14,6 +14,8 @@ crate::settings! {
     PORTS: Option<RangeInclusive<u16>> = "";
     /// How long a rank may take to reach a rank on another node.
     CONNECT_TIMEOUT: Duration = "30";
+    /// How long MPI_Comm_connect waits for an accept, unless its info has a `timeout`.
+    ACCEPT_TIMEOUT: Duration = "600";
     /// How many bytes a rank keeps for messages that it has not yet asked for. Past this, sends to it wait for
     /// their receives.
     UNEXPECTED_LIMIT: usize = "134217728";

@@ -46,6 +46,11 @@ fn body(function: &Function) -> String {
     let results = each(Passing::Returned, &|name, _| format!("{name}_value"));
     let steps = [
         each(Passing::Returned, &|name, class| format!("need!({name}, {class});")),
+        // A call that fails to make a communicator leaves a null one.
+        used()
+            .filter(|it| it.passing == Passing::Returned && it.kind.name == "Comm")
+            .map(|it| format!("nullify!({});", it.name))
+            .collect(),
         each(Passing::Updated, &|name, class| format!("let mut {name}_value = load!({name}, {class});")),
         vec![format!("let returned = {call};")],
         each(Passing::Updated, &|name, class| format!("put!({name}, {class}, {name}_value);")),
@@ -58,6 +63,7 @@ fn body(function: &Function) -> String {
     ];
     let owner = function.named().find(|it| {
         OWNERS.contains(&it.kind.name.as_str()) && matches!(it.passing, Passing::Value | Passing::Updated)
+            || it.kind.name == "Errhandler" && it.passing == Passing::Value
     });
     let errors = match owner {
         _ if function.has("quiet") => "quiet".into(),

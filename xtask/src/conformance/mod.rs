@@ -72,6 +72,8 @@ impl Bench<'_> {
     fn job(&self, place: &Path, ranks: usize, seconds: u32, words: &[String]) -> Result<Output> {
         let mut line =
             Vec::from(["-n", &ranks.to_string(), "--timeout", &seconds.to_string()].map(String::from));
+        // MPICH's tests shorten this wait with a variable of its own.
+        line.extend(["-x", "LOCKSTEP_ACCEPT_TIMEOUT=10"].map(String::from));
         let Some(hosts) = &self.hosts else {
             let names = format!("LOCKSTEP_NAMES={}", self.folder.join("names").display());
             let job =

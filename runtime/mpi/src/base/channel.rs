@@ -11,7 +11,7 @@ use lockstep_engine::{Completion, Envelope, Landing, Receipt, Side, Ticket};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{Global, Result, engine, process, until};
-use crate::ensure;
+use crate::error;
 use crate::group::Group;
 
 /// Names one communicator throughout a job. Its low bits are free for a [`Lane`].
@@ -81,21 +81,21 @@ pub(crate) async fn completion(ticket: impl Into<Option<Ticket>>) -> Receipt {
 pub(crate) struct Overflow(Cell<Option<(usize, usize)>>);
 
 impl Overflow {
+    /// `least` is the shortest message that will do.
     #[inline]
-    fn note(&self, receipt: &Receipt) {
-        if receipt.sent != receipt.kept {
-            self.0.set(Some((receipt.sent, receipt.kept)));
+    fn note(&self, receipt: &Receipt, least: usize) {
+        if receipt.sent != receipt.kept.max(least) {
+            self.0.set(self.0.get().or(Some((receipt.sent, receipt.kept.max(least)))));
         }
     }
+
     #[inline]
     pub fn check(&self) -> Result<()> {
-        let (sent, kept) = self.0.get().unwrap_or_default();
-        ensure!(
-            sent == kept,
+        let Some((sent, expected)) = self.0.get() else { return Ok(()) };
+        Err(error!(
             Truncate,
-            "a rank sent {sent} bytes where this one has room for {kept}; make the counts agree"
-        );
-        Ok(())
+            "a rank sent {sent} bytes where this one expects {expected}; make the counts agree"
+        ))
     }
 }
 
@@ -108,18 +108,24 @@ pub(crate) struct Channel<'a> {
     pub overflow: &'a Overflow,
     /// For `Engine::receive_soon`; 0 where the caller must not wait.
     pub turns: u32,
+    /// Whether a message that is too short is an error too. After an error, empty messages pass it on.
+    pub is_exact: bool,
 }
 
-pub(crate) struct Transfer<'a>(Option<Ticket>, &'a Overflow);
+pub(crate) struct Transfer<'a> {
+    ticket: Option<Ticket>,
+    overflow: &'a Overflow,
+    least: usize,
+}
 
 impl Future for Transfer<'_> {
     type Output = ();
 
     #[inline]
     fn poll(self: Pin<&mut Self>, _: &mut std::task::Context<'_>) -> Poll<()> {
-        let Some(ticket) = self.0 else { return Poll::Ready(()) };
+        let Some(ticket) = self.ticket else { return Poll::Ready(()) };
         engine().collect(ticket).map_or(Poll::Pending, |receipt| {
-            self.1.note(&receipt);
+            self.overflow.note(&receipt, self.least);
             Poll::Ready(())
         })
     }
@@ -128,14 +134,20 @@ impl Future for Transfer<'_> {
 impl<'a> Channel<'a> {
     #[inline]
     pub fn new(group: &'a Group, envelope: Envelope, overflow: &'a Overflow) -> Self {
-        Self { group, envelope, overflow, turns: 0 }
+        Self { group, envelope, overflow, turns: 0, is_exact: false }
     }
+
     #[inline(never)]
     fn land(&self, from: usize, mut landing: Landing) -> Transfer<'a> {
         let (mut engine, pattern) = (engine(), Envelope { source: from as i32, ..self.envelope });
+        let least = if self.is_exact { landing.len() } else { 0 };
         let receipt = engine.receive_soon(self.group.peer(from), pattern, &mut landing, self.turns);
-        receipt.inspect(|receipt| self.overflow.note(receipt));
-        Transfer(receipt.is_none().then(|| engine.receive(pattern, landing)), self.overflow)
+        receipt.inspect(|receipt| self.overflow.note(receipt, least));
+        Transfer {
+            ticket: receipt.is_none().then(|| engine.receive(pattern, landing)),
+            overflow: self.overflow,
+            least,
+        }
     }
 }
 
@@ -154,7 +166,9 @@ impl<'a> Network for Channel<'a> {
 
     #[inline(never)]
     fn send(&self, to: usize, data: Memory) -> Transfer<'a> {
-        Transfer(engine().send(self.group.peer(to), self.envelope, data, Completion::Local), self.overflow)
+        let data = if self.is_exact && self.overflow.0.get().is_some() { Memory::default() } else { data };
+        let ticket = engine().send(self.group.peer(to), self.envelope, data, Completion::Local);
+        Transfer { ticket, overflow: self.overflow, least: 0 }
     }
 
     #[inline]

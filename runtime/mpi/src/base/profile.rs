@@ -59,9 +59,20 @@ impl<T: Profiled> Owner for T {
     }
 }
 
-impl<T: Profiled> Handle<T> {
+/// A kind whose handles say who takes a call's errors.
+pub trait Owns: Sized {
+    fn owner(handle: Handle<Self>) -> Option<Rc<dyn Owner>>;
+}
+
+impl<T: Profiled> Owns for T {
+    fn owner(handle: Handle<T>) -> Option<Rc<dyn Owner>> {
+        handle.existing().map(|object| object as _).or_else(T::stand_in)
+    }
+}
+
+impl<T: Owns> Handle<T> {
     pub fn owner(self) -> Option<Rc<dyn Owner>> {
-        self.existing().map(|object| object as _).or_else(T::stand_in)
+        T::owner(self)
     }
 }
 

@@ -31,7 +31,7 @@ pub fn bcast(data: LazyData, root: Rank, comm: Rc<Comm>) -> Result<Collective<im
     let data = if role == Role::Bystander { Memory::default() } else { single(data, &comm)? };
     collective(comm, async move |call| match role {
         Role::Root(root) | Role::Member(root) => {
-            algorithms::broadcast(&call.remote(), root, data.clone()).await
+            algorithms::broadcast(&Channel { is_exact: true, ..call.remote() }, root, data.clone()).await
         }
         Role::LoneRoot => call.remote().send(0, data.clone()).await,
         Role::Across(root) => {

@@ -12,9 +12,9 @@ use lockstep_engine::{ANY, Completion, Envelope, Ticket};
 use crate::base::*;
 use crate::comm::Comm;
 use crate::datatype::Type;
-use crate::error;
 use crate::request::{self, Outcome, Request, State};
 use crate::status::{Status, Statuses};
+use crate::{ensure, error};
 
 /// [`Data`], whose datatype may be null if there is nothing to send, as MPICH allows.
 pub type Contents = (Address, usize, Result<Rc<Type>>);
@@ -181,7 +181,16 @@ sends! {
 
 #[inline]
 pub fn recv(data: Contents, from: Party, comm: Rc<Comm>, status: Statuses) -> Result<()> {
-    Receiving::new(data, from, &comm)?.complete(&comm).report(&status)
+    let spread = data.2.as_ref().ok().filter(|it| it.map.layout().as_run().is_none()).cloned();
+    let outcome = Receiving::new(data, from, &comm)?.complete(&comm);
+    let bytes = outcome.status.bytes;
+    outcome.report(&status)?;
+    ensure!(
+        spread.is_none_or(|datatype| datatype.map.elements_in(bytes).is_some()),
+        Type,
+        "the message's {bytes} bytes end inside an element of datatype; make the datatypes agree"
+    );
+    Ok(())
 }
 
 #[inline]

@@ -25,8 +25,6 @@ use crate::info::Info;
 use crate::{ensure, error};
 
 const MAX_PORT_NAME: usize = 256;
-/// How long `MPI_Comm_connect` waits for an accept, unless its info has a `timeout`.
-const ACCEPT_WAIT: Duration = Duration::from_secs(600);
 
 static PORTS: Global<RefCell<BTreeMap<Vec<u8>, Port>>> = Global(RefCell::new(BTreeMap::new()));
 static PARENT: Global<RefCell<Weak<Comm>>> = Global(RefCell::new(Weak::new()));
@@ -78,7 +76,10 @@ fn next_caller(port: &Port) -> Result<Option<TcpStream>> {
     port.take().transpose().map_err(|cause| error!(Port, "{cause}"))
 }
 
-fn call(port_name: &[u8], wait: Duration) -> Result<TcpStream> {
+fn call(port_name: &[u8], wait: Option<Duration>) -> Result<TcpStream> {
+    let wait = wait
+        .map_or_else(|| lockstep_settings::ACCEPT_TIMEOUT.get(), Ok)
+        .map_err(|cause| error!(Other, "{cause}"))?;
     let port = Port::call(port_name, process().job.node_name()).map_err(|cause| error!(Port, "{cause}"))?;
     let stream = process().wait_until(|| next_caller(&port).transpose())?;
     let deadline = Instant::now() + wait;
@@ -108,11 +109,11 @@ pub fn comm_connect(
     comm: Rc<Comm>,
 ) -> Result<Rc<Comm>> {
     meet_over(&comm, root, || {
-        let wait = info?.and_then(|info| info.text("timeout")).map_or(Ok(ACCEPT_WAIT), |text| {
+        let wait = info?.and_then(|info| info.text("timeout")).map(|text| {
             let wait = Duration::parse(text.as_ref());
             wait.ok_or_else(|| error!(InfoValue, "timeout is `{text}`, but must be {}", Duration::EXPECTED))
-        })?;
-        call(port_name?, wait)
+        });
+        call(port_name?, wait.transpose()?)
     })
 }
 
@@ -188,7 +189,7 @@ pub(crate) fn meet_parents() -> Result<()> {
     let Some((_, port_name)) = note.and_then(|note| note.split_once(' ')) else { return Ok(()) };
     let everyone = Comm::everyone();
     everyone.context.set(Context::described_by("parents"));
-    let parents = meet_over(&everyone, Rank::At(0), || call(port_name.as_bytes(), ACCEPT_WAIT))?;
+    let parents = meet_over(&everyone, Rank::At(0), || call(port_name.as_bytes(), None))?;
     set_name(Rc::clone(&parents), b"MPI_COMM_PARENT")?;
     PARENT.replace(Rc::downgrade(&parents));
     Handle::publish(parents).map(drop)
