@@ -53,8 +53,12 @@ decode! {
 
     [A, W: Word, T: Handles<A>] Handler<Raw<W, T>> => HandlerFunction where [Code: Number<A>], |function, parameter| {
         let function = given(function, parameter)?;
-        // SAFETY: see the module's note.
-        let call = move |index: u32, code: Code| unsafe { function(&mut Raw::new(Handle::at(index)), &mut code.to_number()) };
+        let call = move |index: u32, given: Code| {
+            let mut number = given.to_number();
+            // SAFETY: see the module's note.
+            unsafe { function(&mut Raw::new(Handle::at(index)), &mut number) };
+            code(number)
+        };
         Ok(HandlerFunction { kind: TypeId::of::<T>(), call: Box::new(call) })
     };
 

@@ -21,10 +21,10 @@ enum Action {
     Call(HandlerFunction),
 }
 
-/// A user's handler for one kind of object. It is given the index of the object's handle.
+/// A user's handler for one kind of object. It is given the index of the object's handle, and may change the code.
 pub struct HandlerFunction {
     pub kind: TypeId,
-    pub call: Box<dyn Fn(u32, Code)>,
+    pub call: Box<dyn Fn(u32, Code) -> Code>,
 }
 
 static TABLE: Table<Errhandler> = Table::new();
@@ -94,14 +94,13 @@ pub fn raise(call: &str, error: Error, owner: Option<Rc<dyn Owner>>) -> Code {
     let owner = named.or(owner).or(own).or_else(|| comm::WORLD.owner());
     let rank = if is_started() { format!(" on rank {}", process().job.rank()) } else { String::new() };
     LATEST.borrow_mut().insert(code, format!("{call}{rank}: {message}"));
-    invoke(owner.as_deref(), code, &format!("{call}: {message}"));
-    code
+    invoke(owner.as_deref(), code, &format!("{call}: {message}"))
 }
 
-fn invoke(owner: Option<&dyn Owner>, code: Code, message: &str) {
+fn invoke(owner: Option<&dyn Owner>, code: Code, message: &str) -> Code {
     let handler = owner.and_then(|owner| Some((owner.errhandler()?, owner.handle_index())));
     match handler.as_ref().map(|(handler, index)| (&handler.action, *index)) {
-        Some((Action::Return, _)) => {}
+        Some((Action::Return, _)) => code,
         Some((Action::Call(function), index)) => outside(|| (function.call)(index, code)),
         Some((Action::Abort, _)) | None => {
             abort(1, &format!("{message} ({})", String::from_utf8_lossy(&meaning(code))))
