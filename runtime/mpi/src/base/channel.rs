@@ -89,6 +89,12 @@ impl Overflow {
         }
     }
 
+    /// For the block that a rank gives itself.
+    #[inline]
+    pub fn note_copy(&self, (sent, room): (usize, usize)) {
+        self.note(&Receipt { sent, kept: sent.min(room), ..Receipt::default() }, 0);
+    }
+
     #[inline]
     pub fn check(&self) -> Result<()> {
         let Some((sent, expected)) = self.0.get() else { return Ok(()) };

@@ -31,7 +31,7 @@ pub fn bcast(data: LazyData, root: Rank, comm: Rc<Comm>) -> Result<Collective<im
     let data = if role == Role::Bystander { Memory::default() } else { single(data, &comm)? };
     collective(comm, async move |call| match role {
         Role::Root(root) | Role::Member(root) => {
-            algorithms::broadcast(&Channel { is_exact: true, ..call.remote() }, root, data.clone()).await
+            algorithms::broadcast(&call.exact(), root, data.clone()).await
         }
         Role::LoneRoot => call.remote().send(0, data.clone()).await,
         Role::Across(root) => {
@@ -67,6 +67,10 @@ fn rooted<const EVEN: bool>(
     }
     collective(comm, async move |call| {
         let (network, own, block) = (&call.remote(), own.clone(), |rank: usize| blocks.get(rank));
+        if let (Role::Root(root), Some(own)) = (role, &own) {
+            let (own, block) = (own.len(), block(root).len());
+            call.overflow.note_copy(if outward { (block, own) } else { (own, block) });
+        }
         match (role, outward) {
             (Role::Root(root) | Role::Member(root), false) if EVEN => {
                 algorithms::gather_evenly(network, root, own, block).await
@@ -137,6 +141,7 @@ fn gather_everywhere(own: LazyData, blocks: Blocks, comm: Rc<Comm>) -> Result<Co
             let copies = (0..network.size()).zip(own.iter().cloned().cycle());
             Box::pin(exchange(network, copies, blocks.each(network.size()))).await;
         } else {
+            own.iter().for_each(|own| call.overflow.note_copy((own.len(), blocks.get(network.rank()).len())));
             algorithms::allgather(network, own.clone(), |rank| blocks.get(rank)).await;
         }
     })

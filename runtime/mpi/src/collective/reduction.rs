@@ -52,7 +52,7 @@ pub fn allreduce(
         if call.comm.is_inter() {
             Box::pin(inter::allreduce(&call.local(), &call.remote(), input, output, how)).await;
         } else {
-            algorithms::allreduce(&call.remote(), input, output, how).await;
+            algorithms::allreduce(&call.exact(), input, output, how).await;
         }
     })
 }
@@ -75,8 +75,7 @@ pub fn reduce(
     }
     collective(comm, async move |call| {
         let Some(Operands { input, output, how }) = &operands else { return };
-        let (network, input, output, how) =
-            (&call.remote(), input.buffer(), output.buffer(), how.reduction());
+        let (network, input, output, how) = (&call.exact(), input.buffer(), output.buffer(), how.reduction());
         match role {
             Role::Root(root) | Role::Member(root) => {
                 algorithms::reduce(network, root, input, role.is_root().then_some(output), how).await
@@ -103,8 +102,7 @@ fn scatter_reduction(
     let Operands { input, output, how } =
         Operands::new(sendbuf, starts[counts.len()], (recvbuf, counts[comm.rank], datatype), op, &comm)?;
     collective(comm, async move |call| {
-        let (network, input, output, how) =
-            (&call.remote(), input.buffer(), output.buffer(), how.reduction());
+        let (network, input, output, how) = (&call.exact(), input.buffer(), output.buffer(), how.reduction());
         if call.comm.is_inter() {
             Box::pin(inter::reduce_scatter(
                 &call.local(),
@@ -156,7 +154,7 @@ pub fn scan(
     comm.ensure_intra()?;
     let Operands { input, output, how } = Operands::new(sendbuf, result.1, result, op, &comm)?;
     collective(comm, async move |call| {
-        algorithms::scan(&call.remote(), input.buffer(), output.buffer(), how.reduction()).await
+        algorithms::scan(&call.exact(), input.buffer(), output.buffer(), how.reduction()).await
     })
 }
 
@@ -171,6 +169,6 @@ pub fn exscan(
     let result = (recvbuf, if comm.rank == 0 && recvbuf != sendbuf { 0 } else { count }, datatype);
     let Operands { input, output, how } = Operands::new(sendbuf, count, result, op, &comm)?;
     collective(comm, async move |call| {
-        algorithms::exclusive_scan(&call.remote(), input.buffer(), output.buffer(), how.reduction()).await
+        algorithms::exclusive_scan(&call.exact(), input.buffer(), output.buffer(), how.reduction()).await
     })
 }

@@ -131,6 +131,12 @@ impl<'a> Call<'a> {
         self.channel(&self.comm.remote, Lane::Collective, Lane::Persistent)
     }
 
+    /// As [`Call::remote`], for algorithms in which a short message would give a wrong result.
+    #[inline]
+    pub(crate) fn exact(&'a self) -> Channel<'a> {
+        Channel { is_exact: true, ..self.remote() }
+    }
+
     /// To this rank's own group.
     pub(crate) fn local(&'a self) -> Channel<'a> {
         self.channel(&self.comm.local, Lane::LocalCollective, Lane::LocalPersistent)
