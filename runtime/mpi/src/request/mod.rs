@@ -2,6 +2,7 @@
 
 mod completion;
 pub mod generalized;
+pub mod staged;
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
@@ -36,6 +37,8 @@ pub(crate) enum State {
 pub(crate) struct TaskOutcome {
     is_ready: Cell<bool>,
     outcome: Cell<Option<Outcome>>,
+    /// A transfer that the task only waits for, which may still be cancelled.
+    awaited: Cell<Option<Ticket>>,
 }
 
 /// How to begin a persistent request.
@@ -227,7 +230,8 @@ pub fn cancel(request: &mut Handle<Request>) -> Result<()> {
         State::Transfer(ticket) => engine().cancel(ticket),
         State::Generalized(generalized) => generalized.cancel()?,
         State::Inactive => return Err(request.blame(error!(Request, "the request is not active"))),
-        State::Complete(_) | State::Task(_) => {}
+        State::Task(task) => task.awaited.get().into_iter().for_each(|ticket| engine().cancel(ticket)),
+        State::Complete(_) => {}
     }
     Ok(())
 }
