@@ -123,14 +123,15 @@ fn contents(arch: Arch) {
     assert!(size < 12_000_000, "it unpacks to {size} bytes");
 
     let fingerprints = ["release", "build"].map(|name| fingerprint(&install, name));
-    for file in ["bin/lockstep", "lib/libmpi.so.12", "lib/libmpi_abi.so.1"] {
+    for file in ["bin/lockstep", "lib/libmpi.so.12", "lib/libmpi_abi.so.1", "lib/libmpifort.so.12"] {
         let readelf =
             |flag| Command::new("readelf").args(["-W", flag]).arg(install.join(file)).run().succeeds();
         readelf("--string-dump=.note.lockstep").prints(&[&fingerprints[0], &fingerprints[1], "compression"]);
         for line in readelf("--dynamic").stdout.lines().filter(|line| line.contains("(NEEDED)")) {
             let of_glibc =
                 ["[libc.", "[libm.", "[libdl.", "[libpthread.", "[librt.", "[libutil.", "[ld-linux"];
-            assert!(of_glibc.iter().any(|name| line.contains(name)), "{file}: {line}");
+            let is_ours = file.contains("fort") && line.contains("[libmpi.so.12]");
+            assert!(is_ours || of_glibc.iter().any(|name| line.contains(name)), "{file}: {line}");
         }
         let versions = readelf("--version-info").stdout;
         let minors =

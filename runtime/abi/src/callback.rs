@@ -7,7 +7,7 @@ use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::ptr::null_mut;
 
-use lockstep_mpi::attribute::{CopyFunction, DeleteFunction, Key};
+use lockstep_mpi::attribute::{Cached, CopyFunction, DeleteFunction, Key};
 use lockstep_mpi::base::*;
 use lockstep_mpi::datatype::Type;
 use lockstep_mpi::errhandler::HandlerFunction;
@@ -31,15 +31,34 @@ pub type Cancel = Option<unsafe extern "C" fn(Opaque, c_int) -> c_int>;
 pub struct Copier<H>(Opaque, PhantomData<H>);
 type CopierFunction<H> = unsafe extern "C" fn(H, c_int, Opaque, Opaque, *mut Opaque, *mut c_int) -> c_int;
 
-fn code<A>(number: c_int) -> Code
+pub fn code<A>(number: c_int) -> Code
 where
     Code: Number<A>,
 {
     Code::from_number(number).unwrap_or(Code::Foreign(number))
 }
 
-fn given<F>(function: Option<F>, parameter: &Parameter) -> Result<F> {
+pub fn given<F>(function: Option<F>, parameter: &Parameter) -> Result<F> {
     function.ok_or_else(|| parameter.null())
+}
+
+/// `call` gets the status as the ABI lays it out.
+pub fn query<A, S: Default>(
+    parameter: &'static Parameter,
+    call: impl Fn(Opaque, *mut S) -> c_int + 'static,
+) -> QueryFunction
+where
+    Code: Number<A>,
+    Status: Encode<A, S> + Decode<A, S>,
+{
+    QueryFunction(Box::new(move |state, status| {
+        let mut raw = S::default();
+        // SAFETY: `raw` is a whole status.
+        unsafe {
+            let number = status.store(&mut raw, parameter).map_or(0, |()| call(state, &mut raw));
+            (code(number), Status::decode(raw, parameter).unwrap_or(status))
+        }
+    }))
 }
 
 decode! {
@@ -65,36 +84,32 @@ decode! {
     [A, W: Word, T: Handles<A>] Copier<Raw<W, T>> => CopyFunction where [Code: Number<A>, Key: Number<A>], |Copier(pointer, _), _| {
         Ok(CopyFunction(Box::new(move |index, key, state, value| match pointer.addr() {
             0 => (Code::SUCCESS, None),
-            1 => (Code::SUCCESS, Some(value)),
+            1 => (Code::SUCCESS, Some(value.clone())),
             _ => {
                 let (mut copy, mut flag) = (null_mut(), 0);
                 // SAFETY: see the module's note.
                 let number = unsafe {
                     let function = std::mem::transmute::<Opaque, CopierFunction<Raw<W, T>>>(pointer);
-                    function(Raw::new(Handle::at(index)), key.to_number(), state, value, &mut copy, &mut flag)
+                    function(Raw::new(Handle::at(index)), key.to_number(), state, value.pointer(), &mut copy, &mut flag)
                 };
+                // A pointer to Fortran's integer must not outlive that.
+                let copy = if copy == value.pointer() { value.clone() } else { Cached::Pointer(copy) };
                 (code(number), (flag != 0).then_some(copy))
             }
         })))
     };
 
     [A, W: Word, T: Handles<A>] Deleter<Raw<W, T>> => DeleteFunction where [Code: Number<A>, Key: Number<A>], |function, _| {
-        let call = move |index: u32, key: Key, value: Opaque, state: Opaque| {
+        let call = move |index: u32, key: Key, state: Opaque, value: &Cached| {
             // SAFETY: see the module's note.
-            code(function.map_or(0, |function| unsafe { function(Raw::new(Handle::at(index)), key.to_number(), value, state) }))
+            code(function.map_or(0, |function| unsafe { function(Raw::new(Handle::at(index)), key.to_number(), value.pointer(), state) }))
         };
         Ok(DeleteFunction { kind: TypeId::of::<T>(), call: Box::new(call) })
     };
 
     [A, S: Default + 'static] Query<S> => QueryFunction where [Code: Number<A>, Status: Encode<A, S> + Decode<A, S>], |function, parameter| {
-        Ok(QueryFunction(Box::new(move |state, status| {
-            let mut raw = S::default();
-            // SAFETY: see the module's note; `raw` is a whole status.
-            unsafe {
-                let number = status.store(&mut raw, parameter).ok().and(function).map_or(0, |function| function(state, &mut raw));
-                (code(number), Status::decode(raw, parameter).unwrap_or(status))
-            }
-        })))
+        // SAFETY: see the module's note.
+        Ok(query(parameter, move |state, status| function.map_or(0, |function| unsafe { function(state, status) })))
     };
 
     [A] Free => FreeFunction where [Code: Number<A>], |function, _| {

@@ -2,12 +2,10 @@
 
 use std::ffi::{CStr, c_int};
 
-use lockstep_mpi::attribute::{Fact, Value};
 use lockstep_mpi::base::{self, *};
 use lockstep_mpi::file::view::Displacement;
 use lockstep_mpi::tool::{NoEnumeration, Token};
 use lockstep_mpi::topology::graph::Weights;
-use lockstep_mpi::window::{Flavor, Model};
 
 use crate::Abi;
 
@@ -72,8 +70,10 @@ pub unsafe fn load<A, R, T: Decode<A, R>>(pointer: *const R, parameter: &'static
 }
 
 /// One of C's signed integer types.
-pub trait Integer: Copy + TryFrom<i64> {
+pub trait Integer: Copy + TryFrom<i64> + 'static {
     fn widen(self) -> i64;
+
+    fn truncate(value: isize) -> Self;
 
     fn spelt(self) -> base::Number;
 }
@@ -84,6 +84,10 @@ macro_rules! integers {
             #[inline]
             fn widen(self) -> i64 {
                 self as i64
+            }
+
+            fn truncate(value: isize) -> Self {
+                value as Self
             }
 
             fn spelt(self) -> base::Number {
@@ -189,21 +193,6 @@ encode! {
         Address::At(pointer) => pointer.cast(),
         Address::InPlace => A::MPI_IN_PLACE as Opaque,
         Address::Automatic => A::MPI_BUFFER_AUTOMATIC as Opaque,
-    };
-    [A] Value => Opaque where [Rank: Number<A>, Code: Number<A>, Flavor: Number<A>, Model: Number<A>], |value, _| match value {
-        Value::Pointer(pointer) => pointer,
-        Value::Boxed(fact, word) => {
-            let number = match fact {
-                Fact::Integer(number) => number,
-                Fact::Rank(rank) => rank.to_number() as isize,
-                Fact::Code(code) => code.to_number() as isize,
-                Fact::Flavor(flavor) => flavor.to_number() as isize,
-                Fact::Model(model) => model.to_number() as isize,
-            };
-            // SAFETY: the core keeps the word for this. Being little-endian, it reads as an `int` too.
-            unsafe { word.write(number) };
-            word.cast()
-        }
     };
 }
 

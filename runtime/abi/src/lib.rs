@@ -4,10 +4,12 @@
 //! with [`convert::Decode`], to whatever type the `lockstep_mpi` function asks for, and converts the
 //! results back with [`convert::Encode`]. Each ABI's shim then gives it its public names.
 
+mod attribute;
 mod callback;
 mod constants;
 mod convert;
 mod entry;
+mod fortran;
 mod handle;
 mod own;
 mod status;
@@ -30,6 +32,8 @@ impl Abi for Standard {
 }
 
 mod mpich {
+    use crate::fortran::*;
+
     type A = crate::Mpich;
     type Word = u32;
     type RawStatus = crate::status::RawStatus<5, 2, 0>;

@@ -40,18 +40,41 @@ pub enum Fact {
     Model(Model),
 }
 
-pub enum Value {
+/// What an application has stored. C gets a pointer to an integer that Fortran stored.
+#[derive(Clone)]
+pub enum Cached {
     Pointer(Opaque),
+    Integer(Rc<Cell<isize>>),
+}
+
+impl Cached {
+    pub fn pointer(&self) -> Opaque {
+        match self {
+            Self::Pointer(pointer) => *pointer,
+            Self::Integer(word) => word.as_ptr().cast(),
+        }
+    }
+
+    pub fn integer(&self) -> isize {
+        match self {
+            Self::Pointer(pointer) => pointer.expose_provenance() as isize,
+            Self::Integer(word) => word.get(),
+        }
+    }
+}
+
+pub enum Value {
+    Cached(Cached),
     /// The ABI spells the fact into the word, which outlives the call, and passes its address.
     Boxed(Fact, *mut isize),
 }
 
-type Callback<R> = Box<dyn Fn(u32, Key, Opaque, Opaque) -> R>;
+/// Takes the index of a handle, the key, the key's state and the value.
+type Callback<R> = Box<dyn Fn(u32, Key, Opaque, &Cached) -> R>;
 
-/// Takes the index of a handle, the key, the key's state and the value. May give a value for the copy.
-pub struct CopyFunction(pub Callback<(Code, Option<Opaque>)>);
+/// May give a value for the copy.
+pub struct CopyFunction(pub Callback<(Code, Option<Cached>)>);
 
-/// Takes the index of a handle, the key, the value and the key's state.
 pub struct DeleteFunction {
     pub kind: TypeId,
     pub call: Callback<Code>,
@@ -76,11 +99,11 @@ impl Drop for Keyval {
 
 /// In the order in which they were set.
 #[derive(Default)]
-pub(crate) struct Attributes(RefCell<Vec<(Rc<Keyval>, Opaque)>>);
+pub(crate) struct Attributes(RefCell<Vec<(Rc<Keyval>, Cached)>>);
 
 impl Attributes {
-    fn get(&self, keyval: &Rc<Keyval>) -> Option<Opaque> {
-        self.0.borrow().iter().find(|(key, _)| Rc::ptr_eq(key, keyval)).map(|&(_, value)| value)
+    fn get(&self, keyval: &Rc<Keyval>) -> Option<Cached> {
+        self.0.borrow().iter().find(|(key, _)| Rc::ptr_eq(key, keyval)).map(|(_, value)| value.clone())
     }
 }
 
@@ -120,7 +143,7 @@ pub fn free_keyval<T: Attributed>(key: &mut Key) -> Result<()> {
     Ok(())
 }
 
-pub fn set<T: Attributed>(object: Rc<T>, key: Key, value: Opaque) -> Result<()> {
+pub fn set<T: Attributed>(object: Rc<T>, key: Key, value: Cached) -> Result<()> {
     let keyval = keyval::<T>(key)?;
     remove(&*object, &keyval)?;
     object.profile().attributes.0.borrow_mut().push((keyval, value));
@@ -129,7 +152,7 @@ pub fn set<T: Attributed>(object: Rc<T>, key: Key, value: Opaque) -> Result<()> 
 
 pub fn get<T: Attributed>(object: Rc<T>, key: Key) -> Result<(Maybe<Value>, bool)> {
     Ok(flagged(match key {
-        Key::Made(_) => object.profile().attributes.get(&keyval::<T>(key)?).map(Value::Pointer),
+        Key::Made(_) => object.profile().attributes.get(&keyval::<T>(key)?).map(Value::Cached),
         _ => object.predefined_attribute(key)?,
     }))
 }
@@ -141,7 +164,7 @@ pub fn delete<T: Attributed>(object: Rc<T>, key: Key) -> Result<()> {
 fn remove(object: &impl Attributed, keyval: &Rc<Keyval>) -> Result<()> {
     let (attributes, index) = (&object.profile().attributes, object.handle_index());
     if let Some(value) = attributes.get(keyval) {
-        outside(|| (keyval.delete.call)(index, Key::Made(keyval.number), value, keyval.state))
+        outside(|| (keyval.delete.call)(index, Key::Made(keyval.number), keyval.state, &value))
             .as_result_of("delete")?;
         attributes.0.borrow_mut().retain(|(key, _)| !Rc::ptr_eq(key, keyval));
     }
@@ -157,7 +180,7 @@ pub(crate) fn delete_all<T: Attributed>(object: &Rc<T>) -> Result<()> {
 pub(crate) fn copy_all<T: Attributed>(from: &T, to: &T) -> Result<()> {
     let (attributes, index) = (from.profile().attributes.0.borrow().clone(), from.handle_index());
     for (keyval, value) in attributes {
-        let (code, copy) = outside(|| keyval.copy.0(index, Key::Made(keyval.number), keyval.state, value));
+        let (code, copy) = outside(|| keyval.copy.0(index, Key::Made(keyval.number), keyval.state, &value));
         code.as_result_of("copy")?;
         to.profile().attributes.0.borrow_mut().extend(copy.map(|copy| (keyval, copy)));
     }

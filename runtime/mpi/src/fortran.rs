@@ -1,8 +1,7 @@
-//! What a Fortran layer built over the standard ABI registers about its compiler.
+//! What a Fortran layer needs of the library: a record of its compiler, and a way to raise its errors.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
-
 use std::rc::Rc;
 
 use crate::base::*;
@@ -12,6 +11,10 @@ use crate::{ensure, error};
 static PROPERTIES: Global<OnceCell<Rc<Info>>> = Global(OnceCell::new());
 /// The bytes of `.TRUE.` and `.FALSE.`, for each size of `LOGICAL`.
 static BOOLEANS: Global<RefCell<BTreeMap<usize, [Vec<u8>; 2]>>> = Global(RefCell::new(BTreeMap::new()));
+
+pub fn refuse_buffer(reason: &[u8]) -> Result<()> {
+    Err(error!(Buffer, "{}", reason.escape_ascii()))
+}
 
 pub fn set_fortran_info(info: Rc<Info>) -> Result<()> {
     PROPERTIES.set(info::dup(info)?).map_err(|_| error!(Abi, "the Fortran properties have been set already"))

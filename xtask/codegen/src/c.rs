@@ -32,12 +32,17 @@ fn signature(function: &Function) -> (&str, String) {
     (function.returns.as_ref().map_or("int", |kind| &kind.c), parameters)
 }
 
+pub fn prototype(prefix: &str, function: &Function) -> String {
+    let (returns, parameters) = signature(function);
+    format!("{returns} {prefix}{}({parameters});\n", function.name)
+}
+
 pub fn header(abi: Abi, types: &str, constants: &[Section], functions: &[Function]) -> String {
     let mut defined = HashSet::new();
     let mut text =
         format!("/* {NOTICE} */\n#ifndef LOCKSTEP_MPI_H\n#define LOCKSTEP_MPI_H\n\n#include <stdint.h>\n\n");
     text += &format!("#ifdef __cplusplus\nextern \"C\" {{\n#endif\n\n{types}");
-    for section in constants {
+    for section in constants.iter().filter(|section| section.of(abi).next().is_some()) {
         text += "\n";
         for (constant, value) in section.of(abi).filter(|(constant, _)| defined.insert(&constant.name)) {
             // Plain integers stay usable in `#if`.
@@ -51,10 +56,8 @@ pub fn header(abi: Abi, types: &str, constants: &[Section], functions: &[Functio
     }
     for prefix in ["", "P"] {
         text += "\n";
-        for function in functions.iter().filter(|function| function.is_in(abi)) {
-            let (returns, parameters) = signature(function);
-            text += &format!("{returns} {prefix}{}({parameters});\n", function.name);
-        }
+        let public = functions.iter().filter(|function| function.is_in(abi) && !function.has("hidden"));
+        text.extend(public.map(|function| prototype(prefix, function)));
     }
     text + "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n"
 }

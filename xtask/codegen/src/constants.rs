@@ -16,12 +16,15 @@ pub struct Section {
     pub form: Form,
     pub c_type: String,
     pub constants: Vec<Constant>,
+    /// The one language that has it, if not both.
+    only: Option<String>,
 }
 
 pub struct Constant {
     pub name: String,
     pub rust: String,
     values: [String; 2],
+    fortran_shift: i64,
 }
 
 impl Section {
@@ -30,20 +33,30 @@ impl Section {
         self.constants
             .iter()
             .map(move |constant| (constant, constant.values[abi as usize].as_str()))
-            .filter(|(_, value)| *value != "-")
+            .filter(|(_, value)| *value != "-" && self.only.as_deref() != Some("fortran"))
+    }
+
+    /// The names that Fortran has, with their MPICH values and what to add to those.
+    pub fn in_fortran(&self) -> impl Iterator<Item = (&str, &str, i64)> {
+        self.constants
+            .iter()
+            .map(|it| (it.name.as_str(), it.values[Abi::Mpich as usize].as_str(), it.fortran_shift))
+            .filter(|(_, value, _)| *value != "-" && self.only.as_deref() != Some("c"))
     }
 }
 
 pub fn parse(text: &str) -> Result<Vec<Section>> {
     let mut sections: Vec<Section> = Vec::new();
     for line in crate::lines(text) {
-        let words: Vec<&str> = line.trim_matches(['[', ']']).split_whitespace().collect();
+        let mut words: Vec<&str> = line.trim_matches(['[', ']']).split_whitespace().collect();
+        let mark = words.pop_if(|word| word.starts_with('@')).map(|word| &word[1..]);
         let (form, c_type) = match words[..] {
             [name, .., mpich, standard] if !line.starts_with('[') => {
                 let constant = Constant {
                     name: name.into(),
                     rust: words[1].into(),
                     values: [mpich.into(), standard.into()],
+                    fortran_shift: mark.map_or(Ok(0), str::parse).with_context(|| format!("in `{line}`"))?,
                 };
                 sections.last_mut().context("a constant comes before any section")?.constants.push(constant);
                 continue;
@@ -59,7 +72,12 @@ pub fn parse(text: &str) -> Result<Vec<Section>> {
             ["plain", c] => (Form::Plain, c),
             _ => bail!("constants.txt: cannot read `{line}`"),
         };
-        sections.push(Section { form, c_type: c_type.into(), constants: Vec::new() });
+        sections.push(Section {
+            form,
+            c_type: c_type.into(),
+            constants: Vec::new(),
+            only: mark.map(String::from),
+        });
     }
     Ok(sections)
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::Abi;
+use crate::fortran::Form;
 
 #[derive(Clone)]
 pub struct Kind {
@@ -13,7 +14,15 @@ pub struct Kind {
     pub c: String,
     pub rust: String,
     pub class: String,
-    large: Option<String>,
+    pub fortran: Form,
+    variant: Option<(Variant, String)>,
+}
+
+/// A further form of a function, in which some parameters have other kinds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Variant {
+    Large,
+    Fortran,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,6 +50,8 @@ pub struct Parameter {
 #[derive(Clone)]
 pub struct Function {
     pub name: String,
+    /// The name that users know it by, which differs for a hidden form.
+    pub label: String,
     pub parameters: Vec<Parameter>,
     pub returns: Option<Kind>,
     /// The path of the Rust function.
@@ -53,6 +64,10 @@ pub struct Function {
 impl Function {
     pub fn has(&self, flag: &str) -> bool {
         self.flags.iter().any(|own| own == flag)
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.name.ends_with("_c")
     }
 
     pub fn is_in(&self, abi: Abi) -> bool {
@@ -75,20 +90,23 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn kind(&self, name: &str, is_large: bool) -> Result<Kind> {
+    fn kind(&self, name: &str, variant: Option<Variant>) -> Result<Kind> {
         let kind = self.kinds.get(name).with_context(|| format!("no kind is called `{name}`"))?;
-        kind.large.as_ref().filter(|_| is_large).map_or(Ok(kind.clone()), |large| self.kind(large, false))
+        match &kind.variant {
+            Some((its, other)) if Some(*its) == variant => self.kind(other, None),
+            _ => Ok(kind.clone()),
+        }
     }
 
-    fn parameters(&self, words: &[&str], is_large: bool) -> Result<Vec<Parameter>> {
+    fn parameters(&self, words: &[&str], variant: Option<Variant>) -> Result<Vec<Parameter>> {
         let mut all = Vec::new();
         for word in words {
             let (bare, first) = (word.trim_matches(['(', ')']), all.len());
             match bare.split_once(':') {
-                Some((name, kind)) => all.push(self.parameter(name, kind, is_large)?),
+                Some((name, kind)) => all.push(self.parameter(name, kind, variant)?),
                 None => all.extend(self.parameters(
                     self.phrases.get(bare).with_context(|| format!("no phrase is called `{bare}`"))?,
-                    is_large,
+                    variant,
                 )?),
             }
             let last = all.len() - 1;
@@ -98,7 +116,7 @@ impl<'a> Reader<'a> {
         Ok(all)
     }
 
-    fn parameter(&self, name: &str, spelling: &str, is_large: bool) -> Result<Parameter> {
+    fn parameter(&self, name: &str, spelling: &str, variant: Option<Variant>) -> Result<Parameter> {
         let (marks, kind) =
             spelling.split_at(spelling.find(char::is_alphabetic).context("a parameter has no kind")?);
         let passing = match marks {
@@ -111,7 +129,7 @@ impl<'a> Reader<'a> {
             "[*" => Passing::Array,
             _ => bail!("`{marks}` is no way to pass a parameter"),
         };
-        let (kind, is_used) = (self.kind(kind.trim_end_matches(']'), is_large)?, !name.starts_with('_'));
+        let (kind, is_used) = (self.kind(kind.trim_end_matches(']'), variant)?, !name.starts_with('_'));
         Ok(Parameter {
             name: name.trim_start_matches('_').into(),
             kind,
@@ -150,17 +168,29 @@ impl<'a> Reader<'a> {
         }
         let mut all = Vec::new();
         for (name, wrapper, more) in forms {
-            for (is_large, suffix) in
-                [(false, ""), (true, "_c")].into_iter().take(1 + usize::from(words[0].ends_with('+')))
-            {
-                all.push(Function {
-                    name: format!("{}{name}{suffix}", if name.starts_with("MPI") { "" } else { "MPI_" }),
-                    parameters: self.parameters(&[&words[1..], more].concat(), is_large)?,
-                    returns: returns.map(|kind| self.kind(kind, is_large)).transpose()?,
+            let form = |variant, suffix| {
+                let name = format!("{}{name}{suffix}", if name.starts_with("MPI") { "" } else { "MPI_" });
+                anyhow::Ok(Function {
+                    label: name.clone(),
+                    name,
+                    parameters: self.parameters(&[&words[1..], more].concat(), variant)?,
+                    returns: returns.map(|kind| self.kind(kind, variant)).transpose()?,
                     target: target.clone(),
                     wrapper: wrapper.map(|wrapper| format!("{}::{wrapper}", self.module)),
                     flags: flags.clone(),
-                });
+                })
+            };
+            let mut plain = form(None, "")?;
+            if plain.parameters.iter().any(|it| matches!(it.kind.variant, Some((Variant::Fortran, _)))) {
+                let mut hidden = form(Some(Variant::Fortran), "")?;
+                hidden.name = hidden.label.replacen("MPI_", "MPIR_F_", 1);
+                hidden.flags.extend(["mpich", "hidden"].map(String::from));
+                plain.flags.push("c".into());
+                all.push(hidden);
+            }
+            all.push(plain);
+            if words[0].ends_with('+') {
+                all.push(form(Some(Variant::Large), "_c")?);
             }
         }
         Ok(all)
@@ -171,12 +201,16 @@ pub fn parse(functions: &str, kinds: &str) -> Result<Vec<Function>> {
     let (mut reader, mut all) = (Reader::default(), Vec::new());
     for line in crate::lines(kinds) {
         let columns: Vec<&str> = line.split('|').map(str::trim).collect();
-        ensure!(columns.len() >= 4, "kinds.txt: `{line}` has too few columns");
+        ensure!(columns.len() >= 5, "kinds.txt: `{line}` has too few columns");
         let [name, c, rust, class] = [0, 1, 2, 3].map(|column| columns[column].to_owned());
-        reader.kinds.insert(
-            columns[0],
-            Kind { name, c, rust, class, large: columns.get(4).map(|&large| large.into()) },
-        );
+        let variant = match columns.get(5).map(|column| column.split_once(' ')) {
+            None => None,
+            Some(Some(("_c", kind))) => Some((Variant::Large, kind.into())),
+            Some(Some(("Fortran", kind))) => Some((Variant::Fortran, kind.into())),
+            _ => bail!("kinds.txt: `{line}` has no such variant as `{}`", columns[5]),
+        };
+        let fortran = Form::named(columns[4]).with_context(|| format!("kinds.txt: in `{line}`"))?;
+        reader.kinds.insert(columns[0], Kind { name, c, rust, class, fortran, variant });
     }
     for line in crate::lines(functions) {
         match line.trim_matches(['[', ']']).split_whitespace().collect::<Vec<_>>()[..] {

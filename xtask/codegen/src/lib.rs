@@ -1,7 +1,8 @@
-//! Generates both C ABIs from `runtime/abi/table`: headers, export lists and entry points.
+//! Generates both C ABIs and the Fortran bindings from `runtime/abi/table`: headers, export lists and entry points.
 
 mod c;
 mod constants;
+mod fortran;
 mod functions;
 mod rust;
 
@@ -51,6 +52,8 @@ fn generate(root: &Path) -> Result<Vec<(PathBuf, String)>> {
         files.push((folder.join("shim.c"), c::shim(abi, &data, &functions)));
         files.push((folder.join("exports.map"), c::exports()));
     }
+    let bindings = fortran::files(|name| read(&format!("fortran/{name}")), &constants, &functions)?;
+    files.extend(bindings.into_iter().map(|(name, text)| (out.join("fortran").join(name), text)));
     Ok(files)
 }
 

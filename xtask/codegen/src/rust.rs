@@ -72,7 +72,7 @@ fn body(function: &Function) -> String {
         None => "default".into(),
     };
     let entry = if function.has("unlocked") { "unlocked" } else { "enter" };
-    format!("call!({}, {entry}, {errors}, {{ {} }})", function.name, steps.concat().join(" "))
+    format!("call!({}, {entry}, {errors}, {{ {} }})", function.label, steps.concat().join(" "))
 }
 
 pub fn entries(functions: &[Function]) -> String {

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use lockstep_identity::note;
 use toml_edit::{Array, DocumentMut, Item, TableLike};
 
 use super::crates::Lock;
@@ -18,7 +19,22 @@ use crate::pins::Pin;
 use crate::recipe::Stack;
 
 const PACKAGES: [&str; 2] = ["lockstep-cli", "lockstep-abi"];
-const TOOL_NAMES: [&str; 7] = ["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++", "mpicc_abi", "mpicxx_abi"];
+pub const TOOL_NAMES: [&str; 11] = [
+    "mpiexec",
+    "mpirun",
+    "mpicc",
+    "mpicxx",
+    "mpic++",
+    // Meson tries every name, and would take another MPI's for its higher version.
+    "mpiCC",
+    "mpifort",
+    "mpif90",
+    "mpif77",
+    "mpicc_abi",
+    "mpicxx_abi",
+];
+/// Where `mpifort` finds the sources of the modules.
+const FORTRAN_SOURCES: &str = "share/lockstep/fortran";
 
 struct Library {
     /// Its folder in `runtime/abi/generated`.
@@ -161,16 +177,25 @@ cp "$TOP/zig/lib/libunwind/LICENSE.TXT" zig/LICENSE-LLVM
 }
 
 /// Leaves the runtime's part of an install in `prefix`. `linked` has the C libraries of the executable.
+/// Copies with all their symbols, for profiling, are left in `unstripped`.
 pub fn link(stack: &Stack, sources: &Sources, linked: Inputs) -> Result<Step> {
     let mut body = String::from(
         r#"cp -R runtime/crates runtime/licences out/
-mkdir -p out/prefix/bin out/prefix/lib
-cd out/prefix
+mkdir -p out/prefix/bin out/prefix/lib out/unstripped
+cd out/licences
+gzip -9n rust/COPYRIGHT-library.html
+# Many crates have the same texts.
+sha256sum */* | sort | while read -r hash file; do
+    if [ "$hash" = "${last-}" ]; then ln -sf "../$first" "$file"; else last=$hash first=$file; fi
+done
+cd ../prefix
 finish() {
     output=$1
     shift
     cc -o "$output" "$@" -lunwind -Wl,--gc-sections -Wl,-z,now -Wl,-z,defs
-    objcopy --strip-debug "$output"
+    objcopy --strip-debug "$output" "$TOP/out/unstripped/${output##*/}"
+    # A backtrace still names the MPI call.
+    objcopy --strip-all --wildcard '--keep-symbol=lockstep_*_MPI*' "$output"
 }
 finish bin/lockstep -pie "$TOP/runtime/lockstep.o" $(find "$TOP"/deps/*/prefix/ -name '*.a' 2>/dev/null | sort)
 "#,
@@ -190,13 +215,31 @@ cp "$TOP/abi/{abi}/mpi.h" {header_folder}/"#
             writeln!(body, "ln -s {soname} lib/{name}")?;
         }
     }
+    writeln!(
+        body,
+        r#"finish lib/libmpifort.so.12 -shared -Wl,-soname,libmpifort.so.12 "-Wl,--version-script=$TOP/fortran/exports.map" \
+    -Wall -Werror -fno-plt -DNOTE_SIZE={} "-I$TOP/fortran" -Iinclude "$TOP/abi/fortran/bindings.c" "$TOP"/fortran/*.c \
+    -Llib -lmpi '-Wl,-rpath,$ORIGIN'
+ln -s libmpifort.so.12 lib/libmpifort.so
+ln -s libmpifort.so.12 lib/libmpichfort.so.12
+mkdir -p {FORTRAN_SOURCES}
+cp "$TOP/abi/fortran/mpif.h" include/
+cp "$TOP"/abi/fortran/*.F90 {FORTRAN_SOURCES}/"#,
+        note::SIZE
+    )?;
 
-    let generated = sources.workspace.iter().filter_map(|(path, node)| {
-        Some((path.strip_prefix("runtime/abi/generated/")?.to_owned(), node.clone()))
-    });
+    let folder = |name: &str| {
+        let files = sources.workspace.iter();
+        Input::Files(
+            files
+                .filter_map(|(path, node)| Some((path.strip_prefix(name)?.to_owned(), node.clone())))
+                .collect(),
+        )
+    };
     let mut inputs = toolchain::inputs(stack)?;
     inputs.extend(linked);
-    inputs.insert("abi".into(), Input::Files(generated.collect()));
+    inputs.insert("abi".into(), folder("runtime/abi/generated/"));
+    inputs.insert("fortran".into(), folder("runtime/abi/fortran/"));
     inputs.insert("runtime".into(), Input::Step(Arc::new(compile(stack, sources)?)));
     Ok(Step::new(format!("link-{}", stack.arch), toolchain::script(stack, &body)?, inputs))
 }

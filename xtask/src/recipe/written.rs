@@ -140,7 +140,11 @@ pub struct Expected {
 impl Expected {
     /// The runtime ships all that it installs, and may need nothing but glibc.
     pub fn runtime() -> Expected {
-        Expected { files: vec![Glob("*".parse().expect("it is a pattern"))], ..Expected::default() }
+        Expected {
+            files: vec![Glob("*".parse().expect("it is a pattern"))],
+            libraries: vec!["libmpi.so.12".into()],
+            ..Expected::default()
+        }
     }
 }
 

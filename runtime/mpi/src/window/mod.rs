@@ -22,7 +22,7 @@ use origin::Origin;
 use target::Exposed;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::attribute::{self, Attributed, Fact, Key, Value};
+use crate::attribute::{self, Attributed, Cached, Fact, Key, Value};
 use crate::base::*;
 use crate::comm::{self, Comm};
 use crate::environment::{Allocation, minimum_alignment};
@@ -103,7 +103,7 @@ impl Attributed for Win {
     fn predefined_attribute(&self, key: Key) -> Result<Option<Value>> {
         let own = self.extents[self.comm.rank];
         let (word, fact) = match key {
-            Key::WinBase => return Ok(Some(Value::Pointer(own.pointer()))),
+            Key::WinBase => return Ok(Some(Value::Cached(Cached::Pointer(own.pointer())))),
             Key::WinSize => (0, Fact::Integer(own.size as isize)),
             Key::WinDispUnit => (1, Fact::Integer(own.unit as isize)),
             Key::WinCreateFlavor => (2, Fact::Flavor(self.flavor)),
