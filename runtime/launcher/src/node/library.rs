@@ -18,6 +18,7 @@ use super::strays;
 use crate::message::Failure;
 
 pub const SONAME: &str = "libmpi.so.12";
+pub const FORTRAN_SONAME: &str = "libmpifort.so.12";
 const STANDARD_SONAME: &str = "libmpi_abi.so.1";
 
 const REPAIR: &str = "help: run `mpiexec --preload ...`, or link the program again with this install's mpicc";

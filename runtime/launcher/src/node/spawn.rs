@@ -109,6 +109,10 @@ impl Template {
         let file = find(&program.command[0], &variables[OsStr::new("PATH")], &folder)?;
         let library = library::check_linkage(&file, &site.install.lib().join(library::SONAME))?;
         if site.plan.preload {
+            // MPICH's Fortran library reaches into MPICH's C library, so the two are replaced together.
+            if library == library::SONAME {
+                prepend(&mut variables, "LD_PRELOAD", site.libraries.path.join(library::FORTRAN_SONAME), "");
+            }
             prepend(&mut variables, "LD_PRELOAD", site.libraries.path.join(library), "");
         }
         variables.insert("PWD".into(), folder.clone().into());
