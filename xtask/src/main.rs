@@ -43,7 +43,7 @@ enum Task {
     Matrix,
     /// Measure the figures in the docs.
     Bench(bench::Options),
-    /// Generate the headers and entry points from runtime/abi/table.
+    /// Generate the headers and entry points from runtime/abi/table, and the man pages and completions.
     Codegen,
     /// Run other projects' test suites against the tarball.
     Conformance(conformance::Options),
@@ -67,7 +67,9 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Recipe(options) => recipe::edit::run(root(), options),
         Task::Test(options) => test::run(root(), options),
         Task::Conformance(options) => conformance::run(root(), &options),
-        Task::Codegen => lockstep_codegen::write_all(root()),
+        Task::Codegen => {
+            lockstep_codegen::write_all(root()).and_then(|()| package::extras::write_manual(root()))
+        }
     }
 }
 

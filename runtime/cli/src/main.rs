@@ -2,6 +2,9 @@
 
 mod diff;
 mod info;
+#[cfg(test)]
+mod manual;
+mod modules;
 mod ship;
 mod verify;
 mod wrapper;

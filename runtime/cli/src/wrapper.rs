@@ -12,23 +12,71 @@ use std::{
     process::{Command, ExitCode},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use lockstep_identity::Identity;
 use lockstep_install::Install;
 use lockstep_settings::{self as settings, Setting};
 
-struct Language {
+use crate::modules::Compiler;
+
+pub struct Language {
+    pub name: &'static str,
     compiler: Setting<OsString>,
-    /// MPICH's flag that picks another compiler.
-    flag: &'static str,
+    /// MPICH's flags that pick another compiler.
+    pub flags: &'static [&'static str],
     /// The variables that other MPIs read, which build scripts already set.
-    other_variables: [&'static str; 2],
+    other_variables: &'static [&'static str],
 }
 
-const C: Language =
-    Language { compiler: settings::CC, flag: "-cc=", other_variables: ["MPICH_CC", "OMPI_CC"] };
-const CXX: Language =
-    Language { compiler: settings::CXX, flag: "-cxx=", other_variables: ["MPICH_CXX", "OMPI_CXX"] };
+const C: Language = Language {
+    name: "C",
+    compiler: settings::CC,
+    flags: &["-cc="],
+    other_variables: &["MPICH_CC", "OMPI_CC"],
+};
+const CXX: Language = Language {
+    name: "C++",
+    compiler: settings::CXX,
+    flags: &["-cxx="],
+    other_variables: &["MPICH_CXX", "OMPI_CXX"],
+};
+const FORTRAN: Language = Language {
+    name: "Fortran",
+    compiler: settings::FC,
+    flags: &["-fc=", "-f90=", "-f77="],
+    other_variables: &["MPICH_FC", "OMPI_FC", "MPICH_F90", "MPICH_F77"],
+};
+
+#[cfg(test)]
+pub const LANGUAGES: [Language; 3] = [C, CXX, FORTRAN];
+
+#[derive(Clone, Copy)]
+pub enum Query {
+    Command,
+    CompileCommand,
+    LinkCommand,
+    Compiler,
+    CompileFlags,
+    LinkFlags,
+    IncludeFolders,
+    LibraryFolders,
+    Libraries,
+    Version,
+}
+
+/// In MPICH's and Open MPI's spellings, with their help.
+pub const QUERIES: [(&str, Query, &str); 10] = [
+    ("-show --showme", Query::Command, "Show the command, and do not run it"),
+    ("-compile_info -compile-info", Query::CompileCommand, "Show the command that compiles"),
+    ("-link_info -link-info", Query::LinkCommand, "Show the command that links"),
+    ("--showme:command", Query::Compiler, "Show the compiler"),
+    ("--showme:compile -show-compile-info", Query::CompileFlags, "Show the flags for compiling"),
+    ("--showme:link -show-link-info", Query::LinkFlags, "Show the flags for linking"),
+    ("--showme:incdirs", Query::IncludeFolders, "Show the folders of the headers and modules"),
+    ("--showme:libdirs", Query::LibraryFolders, "Show the folder of the libraries"),
+    ("--showme:libs", Query::Libraries, "Show the libraries"),
+    ("--showme:version", Query::Version, "Show the version"),
+];
 
 struct Abi {
     include: &'static str,
@@ -41,6 +89,13 @@ const STANDARD_ABI: Abi = Abi { include: "include/mpi_abi", library: "mpi_abi" }
 /// With one of these the compiler stops before linking.
 const COMPILE_ONLY: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 
+/// What a compiler needs in order to compile.
+struct Compiling {
+    folders: Vec<PathBuf>,
+    /// Only for the compiler's own command line: a build system would give it to the C compiler too.
+    leniency: Option<&'static str>,
+}
+
 pub struct Wrapper {
     language: Language,
     abi: Abi,
@@ -52,6 +107,7 @@ impl Wrapper {
         let language = match name {
             "mpicc" => C,
             "mpicxx" | "mpic++" | "mpiCC" => CXX,
+            "mpifort" | "mpif90" | "mpif77" if abi.library == MPICH_ABI.library => FORTRAN,
             _ => return None,
         };
         Some(Wrapper { language, abi })
@@ -60,42 +116,46 @@ impl Wrapper {
     pub fn run(&self, arguments: impl Iterator<Item = OsString>) -> Result<ExitCode> {
         let (mut compiler, mut query, mut passed) = (None, None, Vec::new());
         for argument in arguments {
-            if let Some(name) = argument.as_bytes().strip_prefix(self.language.flag.as_bytes()) {
+            let mut flags = self.language.flags.iter();
+            if let Some(name) = flags.find_map(|flag| argument.as_bytes().strip_prefix(flag.as_bytes())) {
                 compiler = Some(OsStr::from_bytes(name).to_owned());
-            } else if let Some(asked) = argument.to_str().and_then(query_in) {
-                query = Some(asked.to_owned());
+            } else if let Some(asked) = query_in(&argument)? {
+                query = Some(asked);
             } else {
                 passed.push(argument);
             }
         }
         let compiler = self.compiler(compiler)?;
         let install = Install::own()?;
-        let include = install.prefix.join(self.abi.include);
-        let compile = vec![joined("-I", &include)];
         let link = self.link_flags(&install);
-        let command =
-            |links: bool| [&compiler[..], &compile, &passed, if links { &link } else { &[] }].concat();
+        let compiling = || self.compiling(&compiler, &install);
+        let command = |links: bool| {
+            let Compiling { folders, leniency } = compiling()?;
+            let leniency = Vec::from_iter(leniency.map(OsString::from));
+            anyhow::Ok(
+                [&compiler[..], &leniency, &included(&folders), &passed, if links { &link } else { &[] }]
+                    .concat(),
+            )
+        };
         let links = !passed.iter().any(|argument| COMPILE_ONLY.iter().any(|flag| argument == flag));
 
-        let words = match query.as_deref() {
+        let words = match query {
             None => {
                 // Given a library, `cc -v` would try to link a program.
                 let idle = passed.iter().all(|argument| argument == "-v");
-                return Err(self.execute(&command(links && !idle)));
+                let command = command(links && !idle)?;
+                return Err(self.unrunnable(&command, Command::new(&command[0]).args(&command[1..]).exec()));
             }
-            Some("show" | "showme") => command(links),
-            Some("compile_info" | "compile-info") => command(false),
-            Some("link_info" | "link-info") => command(true),
-            Some("showme:command") => compiler,
-            Some("showme:compile" | "show-compile-info") => compile,
-            Some("showme:link" | "show-link-info") => link,
-            Some("showme:incdirs") => vec![include.into()],
-            Some("showme:libdirs") => vec![install.lib().into()],
-            Some("showme:libs") => vec![self.abi.library.into()],
-            Some("showme:version") => vec!["Lockstep".into(), Identity::own().version.clone().into()],
-            Some(other) => bail!(
-                "--{other} is not a query\nhelp: --showme: takes command, compile, link, incdirs, libdirs, libs or version"
-            ),
+            Some(Query::Command) => command(links)?,
+            Some(Query::CompileCommand) => command(false)?,
+            Some(Query::LinkCommand) => command(true)?,
+            Some(Query::Compiler) => compiler.clone(),
+            Some(Query::CompileFlags) => included(&compiling()?.folders),
+            Some(Query::LinkFlags) => link.clone(),
+            Some(Query::IncludeFolders) => compiling()?.folders.into_iter().map(OsString::from).collect(),
+            Some(Query::LibraryFolders) => vec![install.lib().into()],
+            Some(Query::Libraries) => self.libraries().map(OsString::from).collect(),
+            Some(Query::Version) => vec!["Lockstep".into(), Identity::own().version.clone().into()],
         };
         let mut line = words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(&b' ');
         line.push(b'\n');
@@ -106,7 +166,7 @@ impl Wrapper {
     /// The compiler's command, from the flag, our variable, another MPI's variable, or the default.
     fn compiler(&self, flag: Option<OsString>) -> Result<Vec<OsString>> {
         let setting = &self.language.compiler;
-        let variables = [setting.name()].into_iter().chain(self.language.other_variables);
+        let variables = [setting.name()].into_iter().chain(self.language.other_variables.iter().copied());
         let chosen = flag.into_iter().chain(variables.filter_map(env::var_os)).find(|text| !text.is_empty());
         let text = setting.parse(chosen)?;
         if PathBuf::from(&text).is_file() {
@@ -140,35 +200,63 @@ impl Wrapper {
         } else {
             flags.push(joined("-Wl,-rpath,", &lib));
         }
-        flags.extend(["-Wl,--enable-new-dtags".into(), joined("-l", self.abi.library)]);
+        flags.push("-Wl,--enable-new-dtags".into());
+        flags.extend(self.libraries().map(|library| joined("-l", library)));
         flags
     }
 
-    fn execute(&self, command: &[OsString]) -> anyhow::Error {
-        let error = Command::new(&command[0]).args(&command[1..]).exec();
+    fn is_fortran(&self) -> bool {
+        self.language.name == FORTRAN.name
+    }
+
+    fn libraries(&self) -> impl Iterator<Item = &'static str> {
+        self.is_fortran().then_some("mpifort").into_iter().chain([self.abi.library])
+    }
+
+    fn compiling(&self, command: &[OsString], install: &Install) -> Result<Compiling> {
+        let mut compiling =
+            Compiling { folders: vec![install.prefix.join(self.abi.include)], leniency: None };
+        if self.is_fortran() {
+            let compiler = Compiler::ask(command).map_err(|error| self.unrunnable(command, error))?;
+            compiling.leniency = compiler.leniency();
+            match compiler.modules(install) {
+                Ok(folder) => compiling.folders.push(folder),
+                Err(error) => writeln!(
+                    io::stderr(),
+                    "warning: only mpif.h can be used, and not the MPI modules: {error:#}"
+                )?,
+            }
+        }
+        Ok(compiling)
+    }
+
+    fn unrunnable(&self, command: &[OsString], error: io::Error) -> anyhow::Error {
         anyhow::anyhow!(
             "cannot run the compiler {}: {error}\nhelp: install it, or name another with {}NAME or {}",
             command[0].display(),
-            self.language.flag,
+            self.language.flags[0],
             self.language.compiler.name()
         )
     }
 }
 
-/// The question that an argument asks in MPICH's or Open MPI's spelling, without its dashes.
-fn query_in(argument: &str) -> Option<&str> {
-    let word = argument.strip_prefix("--").or_else(|| argument.strip_prefix('-'))?;
-    let plain = [
-        "show",
-        "showme",
-        "compile_info",
-        "compile-info",
-        "link_info",
-        "link-info",
-        "show-compile-info",
-        "show-link-info",
-    ];
-    (plain.contains(&word) || word.starts_with("showme:")).then_some(word)
+/// The question that an argument asks, with one dash or two.
+fn query_in(argument: &OsStr) -> Result<Option<Query>> {
+    let Some(word) = argument.to_str().and_then(|it| it.strip_prefix("--").or_else(|| it.strip_prefix('-')))
+    else {
+        return Ok(None);
+    };
+    let found =
+        QUERIES.iter().find(|(names, ..)| names.split(' ').any(|it| it.trim_start_matches('-') == word));
+    ensure!(
+        found.is_some() || !word.starts_with("showme:"),
+        "--{word} is not a query\nhelp: --showme: takes command, compile, link, incdirs, libdirs, libs or version"
+    );
+    Ok(found.map(|&(_, query, _)| query))
+}
+
+fn included(folders: &[PathBuf]) -> Vec<OsString> {
+    folders.iter().map(|folder| joined("-I", folder)).collect()
 }
 
 fn joined(flag: &str, value: impl AsRef<OsStr>) -> OsString {

@@ -16,6 +16,7 @@ mod system;
 mod tree;
 
 pub use daemon::run as daemon;
+pub use request::options::described as options;
 pub use root::{Ship, run as mpiexec};
 
 fn random<const N: usize>() -> anyhow::Result<[u8; N]> {

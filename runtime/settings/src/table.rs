@@ -39,4 +39,8 @@ crate::settings! {
     CC: OsString = "cc";
     /// The C++ compiler that mpicxx runs, with any options of its own.
     CXX: OsString = "c++";
+    /// The Fortran compiler that mpifort runs, with any options of its own.
+    FC: OsString = "gfortran";
+    /// Where mpifort keeps the modules that it compiles. By default, `lockstep` in the user's cache folder.
+    CACHE: Option<PathBuf> = "";
 }

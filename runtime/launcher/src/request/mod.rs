@@ -1,6 +1,6 @@
 //! What the user asked `mpiexec` for.
 
-mod options;
+pub mod options;
 mod placement;
 
 use std::{env, ffi::OsString, time::Duration};

@@ -104,6 +104,12 @@ const FOR_THE_JOB: &[Row] = rows! {
         |request, _| request.query = Some(Query::Version);
 };
 
+/// The names, values and help of each option, under their headings.
+pub fn described() -> [(&'static str, Vec<[&'static str; 3]>); 2] {
+    [("For the program that follows", FOR_ONE_PROGRAM), ("For the whole job", FOR_THE_JOB)]
+        .map(|(heading, rows)| (heading, rows.iter().map(|row| [row.names, row.values, row.help]).collect()))
+}
+
 pub fn help() -> String {
     let table = |rows: &[Row]| {
         let entry = |row: &Row| {
