@@ -1,9 +1,11 @@
 //! Every integration test. A group is a module with a `tests()` function, and one line below.
 
+mod build_systems;
 mod building;
 mod cells;
 mod confined;
 mod doctor;
+mod fortran;
 mod fuzz;
 mod hosts;
 mod installs;
@@ -21,11 +23,13 @@ mod variants;
 fn main() -> std::process::ExitCode {
     lockstep_tests::main(vec![
         // One line a group, in any order.
+        ("build_systems", build_systems::tests()),
         ("building", building::tests()),
         ("cells", cells::tests()),
         ("confined", confined::tests()),
         ("doctor", doctor::tests()),
         ("fuzz", fuzz::tests()),
+        ("fortran", fortran::tests()),
         ("hosts", hosts::tests()),
         ("installs", installs::tests()),
         ("jobs", jobs::tests()),

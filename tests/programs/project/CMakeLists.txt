@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.16)
+project(hello C CXX Fortran)
+find_package(MPI 5.0 REQUIRED)
+if(NOT (MPI_Fortran_HAVE_F77_HEADER AND MPI_Fortran_HAVE_F90_MODULE AND MPI_Fortran_HAVE_F08_MODULE))
+  message(FATAL_ERROR "a Fortran interface is missing")
+endif()
+
+add_executable(in_c hello.c)
+add_executable(in_cxx hello.cpp)
+add_executable(in_fortran hello.f90)
+target_link_libraries(in_c MPI::MPI_C)
+target_link_libraries(in_cxx MPI::MPI_CXX)
+target_link_libraries(in_fortran MPI::MPI_Fortran)
+
+enable_testing()
+add_test(NAME job COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2 $<TARGET_FILE:in_fortran>)
