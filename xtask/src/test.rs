@@ -29,7 +29,7 @@ pub struct Options {
 }
 
 pub fn run(root: &Path, options: Options) -> Result<()> {
-    install_packages(root)?;
+    install_packages(&root.join("tests/packages"))?;
     let cargo = |arguments: &[&str]| cmd(env!("CARGO"), arguments).dir(root);
     let filter = options.filter.as_deref().unwrap_or("");
     let mut tally = Tally::default();
@@ -119,9 +119,9 @@ impl Tally {
     }
 }
 
-/// Installs those of `tests/packages` that the machine lacks.
-pub fn install_packages(root: &Path) -> Result<()> {
-    let list = fs::read_to_string(root.join("tests/packages")).context("reading tests/packages")?;
+/// Installs those of the listed packages that the machine lacks.
+pub fn install_packages(list: &Path) -> Result<()> {
+    let list = fs::read_to_string(list).with_context(|| format!("reading {}", list.display()))?;
     let wanted: Vec<&str> = list.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
     let Ok(known) = cmd!("dpkg-query", "--show", "--showformat", "${db:Status-Status} ${Package}\n").read()
     else {

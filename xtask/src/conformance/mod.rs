@@ -1,9 +1,11 @@
 //! `cargo xtask conformance`: runs other projects' test suites, unmodified, against the tarball.
 
+mod dbcsr;
 mod hosts;
 mod mpi4py;
 mod mpich;
 mod programs;
+mod scalapack;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -23,12 +25,18 @@ enum Suite {
     Mpich,
     /// MPICH's tests over its pool of datatypes
     MpichPool,
+    /// MPICH's tests of mpif.h, mpi and mpi_f08
+    MpichFortran,
     /// mpi4py's tests, with its wheel, which uses the MPICH ABI
     Mpi4py,
     /// mpi4py's tests, built for the standard ABI
     Mpi4pyAbi,
     /// The Intel MPI Benchmarks, HPC Challenge, HDF5, PETSc and rsmpi
     Programs,
+    /// DBCSR's tests, and its RMA test 50 times on 8 ranks
+    Dbcsr,
+    /// Debian's ScaLAPACK tests, as built for MPICH
+    Scalapack,
 }
 
 #[derive(clap::Args)]
@@ -115,6 +123,16 @@ impl Tally {
         is_excluded
     }
 
+    /// For programs whose last words say the most.
+    fn count(&mut self, name: &str, has_passed: bool, output: &str) {
+        let lines = Vec::from_iter(output.lines().filter(|line| !line.trim().is_empty()));
+        if has_passed {
+            self.passed += 1;
+        } else {
+            self.fail(name, &lines[lines.len().saturating_sub(8)..].join("\n"));
+        }
+    }
+
     fn fail(&mut self, name: &str, output: &str) {
         self.failed += 1;
         println!("FAILED {name}");
@@ -123,7 +141,8 @@ impl Tally {
 }
 
 pub fn run(root: &Path, options: &Options) -> Result<()> {
-    crate::test::install_packages(root)?;
+    crate::test::install_packages(&root.join("tests/packages"))?;
+    crate::test::install_packages(&root.join("tests/conformance/packages"))?;
     let folder = root.join("target/conformance");
     fs::create_dir_all(&folder)?;
     let prefix = options.prefix.as_ref().map_or(Ok(folder.join("lockstep")), std::path::absolute)?;
@@ -137,11 +156,14 @@ pub fn run(root: &Path, options: &Options) -> Result<()> {
     for suite in if options.suites.is_empty() { all } else { &options.suites } {
         let mut tally = Tally::new(root)?;
         let name = match suite {
-            Suite::Mpich => mpich::run(&bench, false, &mut tally).map(|()| "mpich"),
-            Suite::MpichPool => mpich::run(&bench, true, &mut tally).map(|()| "mpich-pool"),
+            Suite::Mpich => mpich::run(&bench, &mpich::C, &mut tally).map(|()| "mpich"),
+            Suite::MpichPool => mpich::run(&bench, &mpich::POOL, &mut tally).map(|()| "mpich-pool"),
+            Suite::MpichFortran => mpich::run(&bench, &mpich::FORTRAN, &mut tally).map(|()| "mpich-fortran"),
             Suite::Mpi4py => mpi4py::run(&bench, false, &mut tally).map(|()| "mpi4py"),
             Suite::Mpi4pyAbi => mpi4py::run(&bench, true, &mut tally).map(|()| "mpi4py-abi"),
             Suite::Programs => programs::run(&bench, &mut tally).map(|()| "programs"),
+            Suite::Dbcsr => dbcsr::run(&bench, &mut tally).map(|()| "dbcsr"),
+            Suite::Scalapack => scalapack::run(&bench, &mut tally).map(|()| "scalapack"),
         }?;
         let Tally { passed, failed, skipped, explained, .. } = tally;
         println!(

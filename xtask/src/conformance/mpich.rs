@@ -13,9 +13,29 @@ use crate::pins::{Cache, Client, Hash, Pin, Selection};
 use crate::store;
 
 const FOLDER: &str = "mpich";
-/// `configure` drops folders without a word, so the count is checked.
-const TESTS: usize = 962;
-const POOL_TESTS: usize = 298;
+
+/// Some of the suite's tests.
+pub struct Part {
+    /// Where it is built, as Fortran needs a `configure` of its own.
+    build: &'static str,
+    languages: &'static [&'static str],
+    folders: &'static [&'static str],
+    list: &'static str,
+    /// `configure` drops folders without a word, so the count is checked.
+    count: usize,
+}
+
+pub const C: Part =
+    Part { build: FOLDER, languages: &["--disable-fortran"], folders: &[""], list: "testlist", count: 962 };
+pub const POOL: Part =
+    Part { folders: &["attr", "coll", "part", "pt2pt", "rma"], list: "testlist.dtp", count: 298, ..C };
+pub const FORTRAN: Part = Part {
+    build: "mpich-fortran",
+    languages: &["--enable-fortran", "FFLAGS=-O0", "FCFLAGS=-O0"],
+    folders: &["f77", "f90", "f08", "errors/f77", "errors/f90"],
+    list: "testlist",
+    count: 364,
+};
 
 fn pin() -> Result<Pin> {
     Ok(Pin {
@@ -91,24 +111,23 @@ fn list(suite: &Path, folder: &Path, name: &str, tests: &mut Vec<Test>) -> Resul
     Ok(())
 }
 
-pub fn run(bench: &Bench<'_>, pool: bool, tally: &mut Tally) -> Result<()> {
-    let place = Path::new(FOLDER).join("test/mpi");
+pub fn run(bench: &Bench<'_>, part: &Part, tally: &mut Tally) -> Result<()> {
+    let place = Path::new(part.build).join("test/mpi");
     let suite = bench.folder.join(&place);
-    let built_for = bench.folder.join(FOLDER).join("prefix");
+    let built_for = bench.folder.join(part.build).join("prefix");
     if fs::read(&built_for).ok().as_deref() != Some(bench.prefix.as_os_str().as_encoded_bytes()) {
-        store::empty(&bench.folder.join(FOLDER))?;
-        Cache::from_environment(false)?.unpack(&pin()?, &bench.folder.join(FOLDER))?;
+        store::empty(&bench.folder.join(part.build))?;
+        Cache::from_environment(false)?.unpack(&pin()?, &bench.folder.join(part.build))?;
         let with = format!("--with-mpi={}", bench.prefix.display());
         let flags = [
             &with,
             "--enable-strictmpi",
-            "--disable-fortran",
             "--disable-cxx",
             "--disable-maintainer-mode",
             "--disable-dependency-tracking",
             "CFLAGS=-O0",
         ];
-        cmd(suite.join("configure"), flags)
+        cmd(suite.join("configure"), [&flags, part.languages].concat())
             .dir(&suite)
             .stdout_null()
             .run()
@@ -117,13 +136,8 @@ pub fn run(bench: &Bench<'_>, pool: bool, tally: &mut Tally) -> Result<()> {
     }
 
     let mut tests = Vec::new();
-    let (folders, name, expected) = if pool {
-        (&["attr", "coll", "part", "pt2pt", "rma"][..], "testlist.dtp", POOL_TESTS)
-    } else {
-        (&[""][..], "testlist", TESTS)
-    };
-    folders.iter().try_for_each(|folder| list(&suite, Path::new(folder), name, &mut tests))?;
-    ensure!(tests.len() == expected, "the suite lists {} tests, not {expected}", tests.len());
+    part.folders.iter().try_for_each(|folder| list(&suite, Path::new(folder), part.list, &mut tests))?;
+    ensure!(tests.len() == part.count, "the suite lists {} tests, not {}", tests.len(), part.count);
     tests.retain(|test| bench.wants(&test.name()));
     tally.skipped += tests.extract_if(.., |test| test.is_skipped()).count();
     tests.retain(|test| !tally.excuses(&format!("{FOLDER}/{}", test.name())));
