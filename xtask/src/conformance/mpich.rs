@@ -26,7 +26,7 @@ pub struct Part {
 }
 
 pub const C: Part =
-    Part { build: FOLDER, languages: &["--disable-fortran"], folders: &[""], list: "testlist", count: 962 };
+    Part { build: FOLDER, languages: &["--disable-fortran"], folders: &[""], list: "testlist", count: 971 };
 pub const POOL: Part =
     Part { folders: &["attr", "coll", "part", "pt2pt", "rma"], list: "testlist.dtp", count: 298, ..C };
 pub const FORTRAN: Part = Part {
@@ -67,10 +67,11 @@ impl Test {
         self.settings.iter().filter(move |(name, _)| name == key).map(|(_, value)| value)
     }
 
-    /// Whether the suite's own runner leaves it out for an MPI that is not MPICH.
-    fn is_skipped(&self) -> bool {
-        self.values("xfail").next().is_some()
-            || self.values("strict").any(|strict| strict.eq_ignore_ascii_case("false"))
+    /// Whether it asks for more than half of this machine's memory, in the GB of its `mem`.
+    fn is_too_large(&self) -> bool {
+        let system = rustix::system::sysinfo();
+        let half = (system.totalram * u64::from(system.mem_unit)) as f64 / 2e9;
+        self.values("mem").any(|size| size.parse().is_ok_and(|size: f64| size > half))
     }
 
     fn passes(&self, succeeded: bool, output: &str) -> bool {
@@ -122,10 +123,11 @@ pub fn run(bench: &Bench<'_>, part: &Part, tally: &mut Tally) -> Result<()> {
         let flags = [
             &with,
             "--enable-strictmpi",
+            "--enable-large-tests",
             "--disable-cxx",
             "--disable-maintainer-mode",
             "--disable-dependency-tracking",
-            "CFLAGS=-O0",
+            "CFLAGS=-O1",
         ];
         cmd(suite.join("configure"), [&flags, part.languages].concat())
             .dir(&suite)
@@ -139,7 +141,7 @@ pub fn run(bench: &Bench<'_>, part: &Part, tally: &mut Tally) -> Result<()> {
     part.folders.iter().try_for_each(|folder| list(&suite, Path::new(folder), part.list, &mut tests))?;
     ensure!(tests.len() == part.count, "the suite lists {} tests, not {}", tests.len(), part.count);
     tests.retain(|test| bench.wants(&test.name()));
-    tally.skipped += tests.extract_if(.., |test| test.is_skipped()).count();
+    tally.skipped += tests.extract_if(.., |test| test.is_too_large()).count();
     tests.retain(|test| !tally.excuses(&format!("{FOLDER}/{}", test.name())));
 
     let jobs = format!("-j{}", std::thread::available_parallelism()?);
@@ -167,6 +169,9 @@ pub fn run(bench: &Bench<'_>, part: &Part, tally: &mut Tally) -> Result<()> {
             let output = String::from_utf8_lossy(&ended.stdout);
             if suite.join(test.name()).exists() && test.passes(ended.status.success(), &output) {
                 tally.passed += 1;
+            } else if test.values("xfail").next().is_some() {
+                println!("fails, as its list says that it does on MPICH: {}", test.name());
+                tally.explained += 1;
             } else {
                 tally.fail(&format!("{}: -n {} {}", test.name(), test.ranks, words.join(" ")), &output);
             }
