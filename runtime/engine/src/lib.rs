@@ -204,7 +204,8 @@ impl Engine {
     /// Withdraws a transfer, unless it has matched. Its receipt will say which.
     pub fn cancel(&mut self, ticket: Ticket) {
         self.protocol.cancel(ticket);
-        self.flush();
+        // Programs expect a send to oneself to be settled at once: out, back, and in again.
+        (0..3).for_each(|_| _ = self.progress());
     }
 
     /// Counts completions and arrivals. While it stands still, nothing that waits need look again.

@@ -1,5 +1,6 @@
 //! mpi4py's unit tests, a module at a time, so that a crash loses only that module's.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
@@ -50,15 +51,15 @@ pub fn run(bench: &Bench<'_>, standard_abi: bool, tally: &mut Tally) -> Result<(
         let words = ["PYTHONPATH=packages", "sh", "-c", script, &python, module].map(String::from);
         let ended = bench.job(place, RANKS, 300, &words)?;
         let output = String::from_utf8_lossy(&ended.stdout);
-        let mut failures = 0;
+        let mut failures = BTreeSet::new();
         for (test, outcome) in output.lines().filter_map(|line| line.split_once(") ... ")) {
             let name = format!("mpi4py/{}", test.split(['(', ')']).nth(1).unwrap_or(test));
             match outcome {
                 "ok" | "expected failure" => tally.passed += 1,
                 _ if outcome.starts_with("skipped") => tally.skipped += 1,
                 _ => {
-                    failures += 1;
-                    if !tally.excuses(&name) {
+                    // Each failing part of a test has a line.
+                    if failures.insert(name.clone()) && !tally.excuses(&name) {
                         let report = output.split("\n======").skip(1).find(|report| report.contains(test));
                         let last_words =
                             report.and_then(|report| report.split("\n\n").next()?.lines().last());
@@ -67,7 +68,7 @@ pub fn run(bench: &Bench<'_>, standard_abi: bool, tally: &mut Tally) -> Result<(
                 }
             }
         }
-        if failures == 0 && !ended.status.success() {
+        if failures.is_empty() && !ended.status.success() {
             tally.fail(&format!("mpi4py/{module}"), &output.lines().rev().collect::<Vec<_>>().join("\n"));
         }
     }

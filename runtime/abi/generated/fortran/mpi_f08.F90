@@ -49,6 +49,7 @@ module mpi_f08
   type(MPI_Datatype), parameter :: MPI_DOUBLE_COMPLEX = MPI_Datatype(1275072546)
   type(MPI_Datatype), parameter :: MPI_2DOUBLE_PRECISION = MPI_Datatype(1275072547)
   type(MPI_Datatype), parameter :: MPI_REAL2 = MPI_Datatype(1275068966)
+  type(MPI_Datatype), parameter :: MPIX_C_FLOAT16 = MPI_Datatype(1275068998)
   type(MPI_Datatype), parameter :: MPI_REAL4 = MPI_Datatype(1275069479)
   type(MPI_Datatype), parameter :: MPI_COMPLEX8 = MPI_Datatype(1275070504)
   type(MPI_Datatype), parameter :: MPI_REAL8 = MPI_Datatype(1275070505)

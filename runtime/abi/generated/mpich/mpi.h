@@ -164,6 +164,7 @@ typedef void MPI_T_event_dropped_cb_function(MPI_Count, MPI_T_event_registration
 #define MPI_DOUBLE_COMPLEX ((MPI_Datatype)0x4c001022)
 #define MPI_2DOUBLE_PRECISION ((MPI_Datatype)0x4c001023)
 #define MPI_REAL2 ((MPI_Datatype)0x4c000226)
+#define MPIX_C_FLOAT16 ((MPI_Datatype)0x4c000246)
 #define MPI_REAL4 ((MPI_Datatype)0x4c000427)
 #define MPI_COMPLEX8 ((MPI_Datatype)0x4c000828)
 #define MPI_REAL8 ((MPI_Datatype)0x4c000829)

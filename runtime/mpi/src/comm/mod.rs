@@ -27,7 +27,7 @@ pub struct Comm {
     pub(crate) local: Rc<Group>,
     /// The ranks that can be named: `local` again, unless this is an intercommunicator.
     pub(crate) remote: Rc<Group>,
-    /// Numbers collective calls, which all ranks make in the same order.
+    /// Numbers the collective calls that do not block, which all ranks make in the same order.
     collectives: Cell<i32>,
     pub(crate) topology: OnceCell<Rc<Topology>>,
     pub(crate) send_buffer: Rc<SendBuffer>,
@@ -105,6 +105,11 @@ pub(crate) struct Slot {
     is_persistent: bool,
 }
 
+impl Slot {
+    /// Blocking calls follow each other, and so do their messages.
+    const BLOCKING: Self = Self { tag: 0, is_persistent: false };
+}
+
 impl<'a> Call<'a> {
     #[inline]
     pub(crate) fn new(comm: &'a Comm, slot: Slot) -> Self {
@@ -113,7 +118,7 @@ impl<'a> Call<'a> {
 
     #[inline]
     pub(crate) fn blocking(comm: &'a Comm) -> Self {
-        Self { turns: process().turns(), ..Self::new(comm, comm.next_slot(false)) }
+        Self { turns: process().turns(), ..Self::new(comm, Slot::BLOCKING) }
     }
 
     #[inline]
@@ -200,10 +205,8 @@ impl Comm {
 
     #[inline]
     pub(crate) fn next_slot(&self, is_persistent: bool) -> Slot {
-        Slot {
-            tag: self.collectives.replace(self.collectives.get().wrapping_add(1) & i32::MAX),
-            is_persistent,
-        }
+        self.collectives.set(self.collectives.get() % i32::MAX + 1);
+        Slot { tag: self.collectives.get(), is_persistent }
     }
 
     /// Runs the library's own messages as one blocking collective call.

@@ -34,7 +34,7 @@ predefined! {
     Integer(U64) => MPI_UINT64_T MPI_UNSIGNED_LONG_LONG;
     Integer(I64), I32 in external32 => MPI_LONG;
     Integer(U64), U32 in external32 => MPI_UNSIGNED_LONG;
-    Real(F16) => MPI_REAL2;
+    Real(F16) => MPI_REAL2 MPIX_C_FLOAT16;
     Real(F32) => MPI_REAL4 MPI_FLOAT MPI_REAL;
     Real(F64) => MPI_REAL8 MPI_DOUBLE MPI_DOUBLE_PRECISION;
     Real(F128) => MPI_REAL16;

@@ -165,7 +165,9 @@ impl Win {
         target: Place,
         op: &Op,
     ) -> Result<Option<usize>> {
-        let update = Update::new(op, &target.3)?;
+        // With no data, programs give any datatype, and expect the operator to suit it.
+        let is_idle = target.2 == 0 && matches!(op.action, Action::Operator(_));
+        let update = if is_idle { Update::Replace } else { Update::new(op, &target.3)? };
         let is_read = matches!(update, Update::Nothing);
         ensure!(!is_read || result.is_some(), Op, "op is MPI_NO_OP, which only calls that fetch may use");
         let data =

@@ -9,6 +9,7 @@
 
 mod mapping;
 mod pool;
+mod prefetch;
 mod ring;
 mod segment;
 mod stores;

@@ -3,7 +3,11 @@
 //! Each slot carries its own sequence stamp, so neither side reads a shared cursor per item. The
 //! producer looks at the consumer's count only when the ring seems full. All zeroes is an empty ring.
 
+use super::prefetch;
 use super::sync::{AtomicU32, Site, UnsafeCell, acquire, release};
+
+/// The producer claims the line of the slot this far on, which the consumer is not yet watching.
+const AHEAD: u32 = 4;
 
 /// Two cache lines, which processors fetch as a pair, so that no slot disturbs its neighbour.
 #[repr(C, align(128))]
@@ -81,6 +85,7 @@ impl<'a, T> Producer<'a, T> {
         slot.item.with_mut(|item| fill(unsafe { &mut *item }));
         self.next = self.next.wrapping_add(1);
         slot.stamp.store(self.next, release(Site::Publish));
+        prefetch::for_writing(self.ring.slot(self.next.wrapping_add(AHEAD)));
         true
     }
 }
@@ -99,7 +104,10 @@ impl<'a, T> Consumer<'a, T> {
 
     #[inline(always)]
     pub fn is_ready(&self) -> bool {
-        self.ring.slot(self.next).stamp.load(acquire(Site::Observe)) == self.next.wrapping_add(1)
+        let slot = self.ring.slot(self.next);
+        // So that an item's second line comes with its first, and not after it.
+        prefetch::for_reading(std::ptr::from_ref(slot).wrapping_byte_add(64));
+        slot.stamp.load(acquire(Site::Observe)) == self.next.wrapping_add(1)
     }
 
     /// Reads the next item in place, if there is one. It stays unless `read` returns something.
