@@ -1,9 +1,7 @@
 # HPC Challenge, whose source is in the folder already.
 build() {
-    sed -e 's|^TOPdir .*|TOPdir = ../../..|' -e 's|^\(MP[a-z]*\|LAinc\) *=.*|\1 =|' -e 's|^LAlib .*|LAlib = -lblas -lm|' \
-        -e 's|^\(CC\|LINKER\) .*|\1 = mpicc|' -e 's|^CCFLAGS .*|CCFLAGS = $(HPL_DEFS) -O1 -w|' \
-        hpl/setup/Make.Linux_PII_FBLAS >hpl/Make.lockstep
-    make arch=lockstep >make.log
+    cp hpl/setup/Make.Linux_PII_FBLAS hpl/Make.lockstep
+    make arch=lockstep CC=mpicc LINKER=mpicc MPinc= MPlib= LAlib=-lblas HPL_OPTS='-O1 -w' >make.log
     cp _hpccinf.txt hpccinf.txt
 }
 

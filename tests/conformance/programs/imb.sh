@@ -12,6 +12,8 @@ run() {
     for ranks in 2 3; do
         check "MPI1-$ranks" finishes MPI1 $ranks 19
         check "NBC-$ranks" finishes NBC $ranks 13
-        check "RMA-$ranks" finishes RMA $ranks 26
     done
+    check RMA-2 finishes RMA 2 26
+    # With three ranks it leaves out its four tables of atomics, on MPICH too.
+    check RMA-3 finishes RMA 3 22
 }
