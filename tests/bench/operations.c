@@ -16,6 +16,7 @@ static const long SIZES[] = {8, 104, 1504, 24000, 200000, 3000000, ROOM};
 static int rank, size, partner, is_first;
 static long *ours, *theirs, *exposed, step;
 static MPI_Win window;
+static MPI_File file;
 
 static void write_lines(long words) {
     for (long at = 0; at < words; at += 8) ours[at] = step;
@@ -106,6 +107,20 @@ static void put(long words) {
     read_lines(exposed, words, step);
 }
 
+/* The ranks' runs of 64 bytes alternate in the file. */
+static void write_all(long words) {
+    write_lines(words);
+    MPI_File_write_at_all(file, 0, ours, words, MPI_LONG, MPI_STATUS_IGNORE);
+}
+
+static void open_file(void) {
+    MPI_Datatype run, spaced;
+    MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
+    MPI_File_open(WORLD, "operations.dat", MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, &file);
+    MPI_Type_contiguous(8, MPI_LONG, &run), MPI_Type_create_resized(run, 0, 64 * size, &spaced), MPI_Type_commit(&spaced);
+    MPI_File_set_view(file, 64 * rank, MPI_LONG, spaced, "native", MPI_INFO_NULL);
+}
+
 static void barrier(long unused) {
     MPI_Barrier(WORLD);
 }
@@ -123,7 +138,8 @@ static const struct operation {
 } OPERATIONS[] = {
     {"ping_pong", ping_pong, 1}, {"stream", stream, 2 * STREAM}, {"swap", swap, 1}, {"swap_strided", swap_strided, 8},
     {"broadcast", broadcast, 2}, {"allreduce", allreduce, 2}, {"iallreduce", iallreduce, 2}, {"allgather", allgather, 16},
-    {"alltoall", alltoall, 16}, {"put", put, 16}, {"barrier", barrier, 0}, {"communicator", communicator, 0},
+    {"alltoall", alltoall, 16}, {"put", put, 16}, {"write_all", write_all, 16},
+    {"barrier", barrier, 0}, {"communicator", communicator, 0},
 };
 
 /* For each repetition, on the slowest rank. */
@@ -153,7 +169,7 @@ static void report_memory(void) {
     char line[256];
     long own = 0, all;
     MPI_Barrier(WORLD);
-    for (FILE *file = fopen("/proc/self/smaps_rollup", "r"); fgets(line, sizeof line, file);) sscanf(line, "Pss: %ld", &own);
+    for (FILE *maps = fopen("/proc/self/smaps_rollup", "r"); fgets(line, sizeof line, maps);) sscanf(line, "Pss: %ld", &own);
     MPI_Allreduce(&own, &all, 1, MPI_LONG, MPI_SUM, WORLD);
     if (rank == 0) printf("idle/%d %ld\n", size, all / size);
 }
@@ -165,12 +181,13 @@ int main(int argc, char **argv) {
     is_first = rank % 2 == 0, partner = rank ^ 1;
     ours = calloc(1, ROOM), theirs = calloc(1, ROOM);
     MPI_Win_allocate(ROOM / 16, sizeof(long), MPI_INFO_NULL, WORLD, &exposed, &window);
+    open_file();
     for (const struct operation *it = OPERATIONS; it < OPERATIONS + COUNT(OPERATIONS); it++) {
         if (argc > 1 && !strstr(it->name, argv[1])) continue;
         if (!it->room) measure(it, 0);
         for (const long *bytes = SIZES; it->room && bytes < SIZES + COUNT(SIZES); bytes++)
             if (*bytes * it->room <= ROOM && (argc < 3 || *bytes <= atol(argv[2]))) measure(it, *bytes);
     }
-    MPI_Win_free(&window);
+    MPI_Win_free(&window), MPI_File_close(&file);
     return MPI_Finalize();
 }

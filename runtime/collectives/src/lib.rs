@@ -10,6 +10,7 @@
 
 mod all;
 pub mod inter;
+mod nodes;
 mod reduction;
 mod rooted;
 #[cfg(test)]
@@ -17,6 +18,7 @@ mod simulation;
 
 pub use all::{allgather, alltoall, alltoall_in_place, barrier, exchange};
 use lockstep_datatype::{Buffer, Kernel, Memory, Scratch};
+pub use nodes::Nodes;
 pub use reduction::{allreduce, exclusive_scan, reduce, reduce_scatter, scan};
 pub use rooted::{broadcast, gather, gather_evenly, scatter, scatter_evenly};
 

@@ -131,6 +131,28 @@ fn broadcasts() {
 }
 
 #[test]
+fn two_levels_give_the_same_results_on_uneven_nodes() {
+    let sum = Reduction::Kernel(Kernel::new(Operator::Sum, Element::Integer(Scalar::U64)).unwrap());
+    let arrived = RefCell::new(HashMap::new());
+    simulate(async |net, words, root| {
+        let Some(nodes) = Nodes::new((0..net.size).map(|rank| rank * rank % 7), net.rank) else { return };
+        *arrived.borrow_mut().entry((net.size, words)).or_insert(0) += 1;
+        nodes.barrier(net).await;
+        assert_eq!(arrived.borrow()[&(net.size, words)], net.size);
+
+        let (mut own, mut total) = (data(net.rank, words), vec![0; words]);
+        nodes.allreduce(net, net.buffer(&mut own), net.buffer(&mut total), sum).await;
+        let rows = (0..net.size).map(|rank| data(rank, words));
+        assert!(
+            Some(total) == rows.reduce(|left, right| left.iter().zip(right).map(|(a, b)| a + b).collect())
+        );
+        nodes.broadcast(net, root, net.buffer(&mut own).memory()).await;
+        assert!(own == data(root, words));
+    });
+    assert!(arrived.borrow().contains_key(&(1000, 1)));
+}
+
+#[test]
 fn gathers_and_scatters() {
     simulate(async |net, words, root| {
         let expected: Vec<u64> = (0..net.size).flat_map(|rank| data(rank, words)).collect();

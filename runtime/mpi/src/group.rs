@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
+use lockstep_collectives::Nodes;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::base::*;
@@ -20,6 +21,7 @@ pub enum Comparison {
 pub struct Group {
     registration: Registration<Self>,
     members: Members,
+    nodes: OnceCell<Option<Box<Nodes>>>,
     /// Of the session that it comes from, if any.
     pub(crate) session_buffer: OnceCell<Rc<SendBuffer>>,
 }
@@ -52,7 +54,12 @@ impl Group {
     }
 
     fn new(members: Members) -> Self {
-        Self { registration: Registration::default(), members, session_buffer: OnceCell::new() }
+        Self {
+            registration: Registration::default(),
+            members,
+            nodes: OnceCell::new(),
+            session_buffer: OnceCell::new(),
+        }
     }
 
     /// Another group of the same session.
@@ -102,6 +109,22 @@ impl Group {
 
     pub(crate) fn has(&self, peer: u32) -> bool {
         self.rank_of(peer).is_some()
+    }
+
+    /// For a group that has this process: its nodes, if it has several and some are shared.
+    #[inline]
+    pub(crate) fn nodes(&self) -> Option<&Nodes> {
+        self.nodes.get_or_init(|| self.find_nodes()).as_deref()
+    }
+
+    #[cold]
+    fn find_nodes(&self) -> Option<Box<Nodes>> {
+        let process = process();
+        // Every member must see the same, and none knows the nodes of another job.
+        if process.job.node_count() == 1 || self.peers().any(|peer| process.is_guest(peer)) {
+            return None;
+        }
+        Nodes::new(self.peers().map(|peer| process.job.node_of(peer)), self.own_rank()?).map(Box::new)
     }
 
     pub(crate) fn own_rank(&self) -> Option<usize> {

@@ -71,7 +71,10 @@ impl Mpi {
         let own_path = env::var_os("PATH").unwrap_or_default();
         let path = env::join_paths([self.prefix.join("bin")].into_iter().chain(env::split_paths(&own_path)))?;
         let job = cmd(self.prefix.join("bin/mpiexec"), words).env("PATH", path).env("MPIEXEC_TIMEOUT", "300");
-        let job = job.env("LD_LIBRARY_PATH", self.prefix.join("lib")).stdin_null();
+        let job = job
+            .env("LD_LIBRARY_PATH", self.prefix.join("lib"))
+            .dir(program.parent().context("it has a folder")?)
+            .stdin_null();
         Ok(self.variables.iter().fold(job, |job, (name, value)| job.env(name, value)))
     }
 }

@@ -233,6 +233,21 @@ impl Channel<'_> {
         unpack(all)
     }
 
+    /// Sends each rank its letter, of any length, and gives theirs.
+    pub async fn transpose(&self, ours: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+        let mut lens = pack(&Vec::from_iter(ours.iter().map(Vec::len)));
+        let (memory, word) = (lens.memory(), size_of::<usize>());
+        lockstep_collectives::alltoall_in_place(self, |rank| memory.part(rank * word..(rank + 1) * word))
+            .await;
+        let mut ours = Vec::from_iter(ours.into_iter().map(Packed::from));
+        let mut theirs = Vec::from_iter(unpack(lens).into_iter().map(Packed::new));
+        let [outgoing, incoming] =
+            [&mut ours, &mut theirs].map(|all| Vec::from_iter(all.iter_mut().map(Packed::memory)));
+        lockstep_collectives::alltoall(self, |rank| outgoing[rank].clone(), |rank| incoming[rank].clone())
+            .await;
+        theirs.into_iter().map(Packed::into_vec).collect()
+    }
+
     /// Trades lists with one peer.
     pub async fn swap<T: Plain>(&self, peer: usize, ours: &[T]) -> Vec<T> {
         let mut ours = pack(ours);

@@ -15,6 +15,8 @@ use crate::ensure;
 pub(super) async fn meet(call: &Call<'_>) {
     if call.comm.is_inter() {
         Box::pin(inter::barrier(&call.local(), &call.remote())).await;
+    } else if let Some(nodes) = call.comm.local.nodes() {
+        Box::pin(nodes.barrier(&call.remote())).await;
     } else {
         algorithms::barrier(&call.remote()).await;
     }
@@ -30,9 +32,10 @@ pub fn bcast(data: LazyData, root: Rank, comm: Rc<Comm>) -> Result<Collective<im
     let role = Role::new(root, &comm)?;
     let data = if role == Role::Bystander { Memory::default() } else { single(data, &comm)? };
     collective(comm, async move |call| match role {
-        Role::Root(root) | Role::Member(root) => {
-            algorithms::broadcast(&call.exact(), root, data.clone()).await
-        }
+        Role::Root(root) | Role::Member(root) => match call.comm.local.nodes() {
+            Some(nodes) => Box::pin(nodes.broadcast(&call.exact(), root, data.clone())).await,
+            None => algorithms::broadcast(&call.exact(), root, data.clone()).await,
+        },
         Role::LoneRoot => call.remote().send(0, data.clone()).await,
         Role::Across(root) => {
             Box::pin(inter::receive_broadcast(&call.local(), &call.remote(), root, data.clone())).await

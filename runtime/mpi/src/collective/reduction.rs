@@ -51,6 +51,8 @@ pub fn allreduce(
         let (input, output, how) = (input.buffer(), output.buffer(), how.reduction());
         if call.comm.is_inter() {
             Box::pin(inter::allreduce(&call.local(), &call.remote(), input, output, how)).await;
+        } else if let Some(nodes) = call.comm.local.nodes().filter(|nodes| nodes.suits(input, how)) {
+            Box::pin(nodes.allreduce(&call.exact(), input, output, how)).await;
         } else {
             algorithms::allreduce(&call.exact(), input, output, how).await;
         }

@@ -43,6 +43,16 @@ enum Direction {
     Write,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Company {
+    Alone,
+    /// A write that all ranks make at once, and may merge.
+    Together,
+}
+
+/// The view's layout in the file, and which of its bytes.
+type Place = (Layout, Range<usize>);
+
 /// Stops early only at the end of the file.
 fn read_fully(file: &std::fs::File, into: &mut [u8], offset: u64) -> io::Result<usize> {
     let mut done = 0;
@@ -147,7 +157,7 @@ impl File {
         &self,
         direction: Direction,
         view: &View,
-        (layout, bytes): (Layout, Range<usize>),
+        (layout, bytes): Place,
         data: &Operand,
     ) -> io::Result<usize> {
         let (memory, map) = (data.memory(), &data.datatype.map);
@@ -195,7 +205,8 @@ impl File {
         }
     }
 
-    fn access(&self, direction: Direction, position: Position, data: Data) -> Result<Status> {
+    /// Checks an access, moves its position on, and gives its place in the file.
+    fn prepare(&self, direction: Direction, position: Position, data: Data) -> Result<(Operand, Place)> {
         let (data, view) = (Operand::new(data)?, self.view());
         match direction {
             Direction::Write => self.ensure_writable()?,
@@ -212,7 +223,30 @@ impl File {
             "the data is {len} bytes, which is not a whole number of the view's etypes"
         );
         let place = view.locate(self.advance(position, len / view.unit())?, len)?;
-        let moved = self.guarded(direction, || self.move_data(direction, &view, place, &data));
+        Ok((data, place))
+    }
+
+    fn access(
+        &self,
+        direction: Direction,
+        company: Company,
+        position: Position,
+        data: Data,
+    ) -> Result<Status> {
+        let (prepared, view) = (self.prepare(direction, position, data), self.view());
+        let mut merged = None;
+        if company == Company::Together && !self.is_atomic.get() && !view.is_external() {
+            // A rank whose arguments are wrong still does its share for the others.
+            let own = prepared.iter().find(|_| !view.is_empty());
+            let runs = own.map(|(_, (layout, bytes))| layout.runs(bytes.clone())).unwrap_or_default();
+            let memory = own.map(|(data, _)| data.memory()).unwrap_or_default();
+            merged = self
+                .plan_merge(&runs)
+                .map(|span| self.write_merged(span, &runs, &memory).map(|()| memory.len()));
+        }
+        let (data, place) = prepared?;
+        let moved = merged
+            .unwrap_or_else(|| self.guarded(direction, || self.move_data(direction, &view, place, &data)));
         let action = if direction == Direction::Write { "write" } else { "read" };
         Ok(Status { bytes: moved.map_err(|cause| failure(action, &self.path, cause))?, ..Status::EMPTY })
     }
@@ -232,7 +266,7 @@ impl File {
 macro_rules! accesses {
     ($($direction:ident $position:ident $(($offset:ident))?: $blocking:ident $nonblocking:tt $split:tt;)*) => {$(
         pub fn $blocking(fh: Rc<File>, $($offset: usize,)? data: Data, status: Statuses) -> Result<()> {
-            status.set(0, fh.access(Direction::$direction, Position::$position $(($offset))?, data)?)
+            status.set(0, fh.access(Direction::$direction, Company::Alone, Position::$position $(($offset))?, data)?)
         }
         accesses!(@nonblocking $nonblocking $direction $position $($offset)?);
         accesses!(@split $split $direction $position $($offset)?);
@@ -240,13 +274,13 @@ macro_rules! accesses {
     (@$form:ident _ $($rest:ident)*) => {};
     (@nonblocking $name:ident $direction:ident $position:ident $($offset:ident)?) => {
         pub fn $name(fh: Rc<File>, $($offset: usize,)? data: Data) -> Result<Handle<Request>> {
-            Request::unowned(State::Complete(fh.access(Direction::$direction, Position::$position $(($offset))?, data)?), None)
+            Request::unowned(State::Complete(fh.access(Direction::$direction, Company::Alone, Position::$position $(($offset))?, data)?), None)
         }
     };
     (@split $name:ident $direction:ident $position:ident $($offset:ident)?) => {
         pub fn $name(fh: Rc<File>, $($offset: usize,)? data: Data) -> Result<()> {
             ensure!(fh.begun.get().is_none(), Io, "a split collective has begun on this file already; end it first");
-            fh.access(Direction::$direction, Position::$position $(($offset))?, data).map(|status| fh.begun.set(Some(status)))
+            fh.access(Direction::$direction, Company::Alone, Position::$position $(($offset))?, data).map(|status| fh.begun.set(Some(status)))
         }
     };
 }
@@ -260,6 +294,14 @@ accesses! {
     Write Shared: write_shared iwrite_shared _;
     Read Ordered: read_ordered _ read_ordered_begin;
     Write Ordered: write_ordered _ write_ordered_begin;
+}
+
+pub fn write_all(fh: Rc<File>, data: Data, status: Statuses) -> Result<()> {
+    status.set(0, fh.access(Direction::Write, Company::Together, Position::Own, data)?)
+}
+
+pub fn write_at_all(fh: Rc<File>, offset: usize, data: Data, status: Statuses) -> Result<()> {
+    status.set(0, fh.access(Direction::Write, Company::Together, Position::At(offset), data)?)
 }
 
 pub fn end(fh: Rc<File>, status: Statuses) -> Result<()> {

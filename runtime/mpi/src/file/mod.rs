@@ -1,6 +1,7 @@
 //! MPI-IO, on a file system that all ranks share. Each rank reads and writes its own bytes.
 
 pub mod access;
+mod merge;
 pub mod view;
 
 use std::cell::{Cell, OnceCell, RefCell};

@@ -199,6 +199,10 @@ impl Several {
     }
 
     fn some(&self, (outcount, indices, statuses): Completions) -> Result<()> {
+        // Else a request that is complete already would hide those whose messages have come.
+        if is_started() {
+            process().progress();
+        }
         let complete = self.complete(usize::MAX)?;
         outcount.set(0, complete.as_ref().map(Vec::len))?;
         let complete = complete.unwrap_or_default();
