@@ -60,6 +60,10 @@ impl Landing {
         }
     }
 
+    pub(crate) fn copy_from(&mut self, data: &Memory) {
+        if self.fold.is_some() { self.write(0, &data.to_vec()) } else { self.memory.copy_from(data) }
+    }
+
     /// The bytes from `position` to `end`, if a transport may write them itself.
     pub(crate) fn place(&mut self, position: usize, end: usize) -> Option<&mut [u8]> {
         let start =

@@ -70,7 +70,7 @@ impl Engine {
     /// `hold_limit` bounds the bytes kept for messages with no receive yet. `lost` ends the job, or
     /// returns if the peer no longer matters.
     pub fn new(shm: SharedMemory, hold_limit: usize, lost: fn(Lost)) -> Self {
-        Self { links: Links::new(shm, lost), protocol: Protocol::new(hold_limit), unheard: 0 }
+        Self { protocol: Protocol::new(shm.own_peer(), hold_limit), links: Links::new(shm, lost), unheard: 0 }
     }
 
     /// For the peers that shared memory does not reach.

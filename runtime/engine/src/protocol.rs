@@ -59,6 +59,7 @@ enum Stream {
 
 #[derive(Default)]
 pub struct Protocol {
+    own: u32,
     transfers: Slab<Transfer>,
     messages: Slab<Message>,
     posted: Posted,
@@ -76,8 +77,8 @@ pub struct Protocol {
 }
 
 impl Protocol {
-    pub fn new(hold_limit: usize) -> Self {
-        Self { hold_limit, ..Self::default() }
+    pub fn new(own: u32, hold_limit: usize) -> Self {
+        Self { own, hold_limit, ..Self::default() }
     }
 
     #[inline]
@@ -211,7 +212,7 @@ impl Protocol {
         let receiver = self.begin_transfer(Stage::Moving, landing);
         self.join(receiver, envelope, len);
         match content {
-            Content::Offer(sender) => self.reply(peer, Packet::Accept { sender, receiver }),
+            Content::Offer(sender) => self.take_up(peer, sender, receiver),
             Content::Eager(so_far) => {
                 self.land_first(peer, receiver, &so_far);
                 self.held -= len + MESSAGE_COST;
@@ -223,6 +224,17 @@ impl Protocol {
             }
         }
         receiver
+    }
+
+    /// Has an offered message come. One of our own is copied at once, which programs count on.
+    fn take_up(&mut self, peer: u32, sender: Ticket, receiver: Ticket) {
+        if peer != self.own {
+            return self.reply(peer, Packet::Accept { sender, receiver });
+        }
+        let data = std::mem::take(&mut self.transfer(sender).landing).into_memory();
+        self.transfer(receiver).landing.copy_from(&data);
+        self.complete(sender);
+        self.complete(receiver);
     }
 
     /// Gives a receive its message.
@@ -279,7 +291,7 @@ impl Protocol {
             Packet::Offer { envelope, len, sender } => match self.posted.take(envelope).map(Ticket) {
                 Some(receiver) => {
                     self.join(receiver, envelope, len);
-                    self.reply(peer, Packet::Accept { sender, receiver });
+                    self.take_up(peer, sender, receiver);
                 }
                 None => drop(self.keep(peer, envelope, len, Content::Offer(sender))),
             },

@@ -235,9 +235,7 @@ pub fn shared_query(win: Rc<Win>, rank: Rank) -> Result<(usize, usize, Opaque)> 
     ensure!(win.flavor != Flavor::Dynamic, RmaFlavor, "win came from MPI_Win_create_dynamic");
     let is_visible = |rank: usize| matches!(win.reach, Reach::Direct(_)) || rank == win.comm.rank;
     let rank = match rank {
-        Rank::Null => {
-            (0..win.extents.len()).find(|&rank| is_visible(rank) && win.extents[rank].size > 0).unwrap_or(0)
-        }
+        Rank::Null => (0..win.extents.len()).find(|&rank| win.extents[rank].size > 0).unwrap_or(0),
         _ => win.comm.local.member(rank, "rank")?,
     };
     let extent = win.extents[rank];

@@ -100,6 +100,10 @@ impl SharedMemory {
         })
     }
 
+    pub fn own_peer(&self) -> u32 {
+        self.peers[self.own]
+    }
+
     pub fn segment(&self) -> &'static Segment {
         self.segment
     }
