@@ -8,7 +8,7 @@ use lockstep_tests::{Fixture, Host, PREFIX, Run, Test, dist, scratch, tarball};
 
 const EXAMPLES: &str = "/opt/lockstep/share/lockstep/examples";
 
-static MPI4PY: Fixture = Fixture { name: "mpi4py", prepare: install_mpi4py };
+static MPI4PY: Fixture = Fixture { name: "mpi4py", prepare: |folder| pip_install("mpi4py", "4.1.2", folder) };
 
 pub fn tests() -> Vec<Test> {
     let cmake = "cmake --build build; ctest --test-dir build --no-tests=error";
@@ -112,9 +112,18 @@ fn manual() {
         .prints(&["--bind-to[", ":FILE:_files"]);
 }
 
-fn install_mpi4py(folder: &Path) {
-    if !folder.join("mpi4py").exists() {
-        let pip = ["-m", "pip", "install", "--quiet", "--only-binary=:all:", "mpi4py==4.1.2", "--target"];
+/// For the Python that test hosts have.
+pub fn pip_install(package: &str, version: &str, folder: &Path) {
+    if !folder.join(package).exists() {
+        let pip = [
+            "-m",
+            "pip",
+            "install",
+            "--quiet",
+            "--only-binary=:all:",
+            &format!("{package}=={version}"),
+            "--target",
+        ];
         Command::new("/usr/bin/python3").args(pip).arg(folder).run().succeeds();
     }
 }

@@ -1,13 +1,19 @@
 //! The three Fortran interfaces, and the cache of their modules.
 
 use std::collections::BTreeSet;
+use std::process::Command;
 
 use lockstep_tests::Arch::{Aarch64, X86_64};
-use lockstep_tests::{Host, PREFIX, SHARED, Test};
+use lockstep_tests::{Fixture, Host, PREFIX, Run, SHARED, Test};
+
+use crate::build_systems::pip_install;
 
 const SOURCES: &str = "/run/checkout/tests/programs/fortran";
 const PROGRAMS: [&str; 3] = ["header.f", "module.f90", "sections.f90"];
 const SYSTEM_LIB: &str = "/usr/lib/x86_64-linux-gnu";
+
+static STANDARD: Fixture =
+    Fixture { name: "standard", prepare: |folder| pip_install("pympistandard", "0.2.0", folder) };
 
 pub fn tests() -> Vec<Test> {
     vec![
@@ -16,6 +22,7 @@ pub fn tests() -> Vec<Test> {
         Test::new("programs::aarch64", on_arm).arches(&[Aarch64]),
         Test::new("programs_built_for_mpich_run", prebuilt),
         Test::new("every_procedure_is_in_the_library", symbols),
+        Test::new("the_modules_declare_what_the_standard_does", declarations).needs(&STANDARD),
         Test::new("a_profiler_sees_each_call_once", profiling),
         Test::new("modules_are_compiled_once_under_a_parallel_make", parallel_make),
         Test::new("modules_need_no_home_and_outlive_mishaps", mishaps),
@@ -25,7 +32,7 @@ pub fn tests() -> Vec<Test> {
 fn programs(compiler: &str) {
     let [a, b] = Host::several(["a", "b"]);
     for source in PROGRAMS {
-        a.sh(&format!("mpifort -fc={compiler} -O2 {SOURCES}/{source} -o {SHARED}/program")).succeeds();
+        a.sh(&format!("mpifort -fc={compiler} -O2 -fno-inline {SOURCES}/{source} -o {SHARED}/program")).succeeds();
         for launch in ["", "mpiexec -n 3", "mpiexec -H a:2,b"] {
             a.sh(&format!("{launch} {SHARED}/program")).ok();
         }
@@ -80,6 +87,17 @@ fn symbols() {
     });
     assert!(theirs.len() > 3000, "MPICH has only {} symbols", theirs.len());
     assert_eq!(Vec::from_iter(theirs.difference(&ours)), [""; 0]);
+}
+
+fn declarations() {
+    let host = Host::laptop(X86_64);
+    Command::new("cp")
+        .arg("-R")
+        .arg(STANDARD.path().join("pympistandard"))
+        .arg(host.path(""))
+        .run()
+        .succeeds();
+    host.sh(&format!("PYTHONPATH=. python3 {SOURCES}/standard.py {PREFIX}/share/lockstep/fortran")).ok();
 }
 
 fn profiling() {

@@ -151,17 +151,17 @@ struct section {
     struct copy *copy;
 };
 
-int open_gaps(struct section *section, const struct descriptor *array, enum use use);
+const char *open_gaps(struct section *section, const struct descriptor *array, enum use use);
 void close_gaps(struct section *section, MPI_Request *request);
 
-/* Sets `code` if the call cannot take this section. */
+/* Gives a reason if the call cannot take this section. */
 static inline void open_section(struct section *section, const struct descriptor *array, enum use use,
-                                MPI_Count count, MPI_Datatype datatype, int *code)
+                                MPI_Count count, MPI_Datatype datatype, const char **refusal)
 {
     *section = (struct section){c_buffer(array->base), count, datatype, false, NULL};
     bool is_plain = array->rank == 0 || use & FIRST ||
         (array->rank == 1 && array->dimensions[0].stride == 1 && array->span == (ptrdiff_t)array->element_size);
-    if (!is_plain && !*code) *code = open_gaps(section, array, use);
+    if (!is_plain && !*refusal) *refusal = open_gaps(section, array, use);
 }
 
 /* With a request, the call has only begun to use the section. */

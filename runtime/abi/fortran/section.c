@@ -5,10 +5,9 @@
 
 #include "binding.h"
 
-enum { MAX_RANK = 15 };
+enum { MAX_RANK = 15, MAX_SPAN = 1 << 20, CHARACTER = 6 };
 enum step { BEGIN, END, RELEASE };
 
-int PMPIR_F_Refuse_buffer(const char *reason);
 int PMPIR_F_Stage(MPI_Request request, void (*stage)(void *copy, int step), void *copy);
 
 /* Runs of `run` bytes, in a grid of `rank` dimensions, of which the first varies fastest. */
@@ -26,26 +25,24 @@ struct copy {
     _Alignas(16) char bytes[];
 };
 
-/* Before version 12, gfortran leaves the span unset in an array that an assignment has allocated. */
-extern int lockstep_unset_spans_ __attribute__((weak));
-
-/* The bytes in a stride of 1. They exceed an element only in a pointer to one component of each element. */
-static ptrdiff_t unit_of(const struct descriptor *array)
+/* The span is the bytes in a stride of 1. It exceeds an element only in a pointer to one component of each
+ * element of an array. But in an array that `a = reshape(...)` or the like has allocated, every gfortran but 12
+ * leaves it as it found it on the stack. So a span that no derived type would have is ignored. */
+static bool has_span(const struct descriptor *array)
 {
-    bool is_whole = true;
-    for (ptrdiff_t at = 0, stride = 1; at < array->rank && is_whole; at++) {
-        is_whole = array->dimensions[at].stride == stride;
-        stride *= array->dimensions[at].upper - array->dimensions[at].lower + 1;
-    }
     ptrdiff_t size = array->element_size;
-    return array->span < size || (is_whole && &lockstep_unset_spans_) ? size : array->span;
+    ptrdiff_t alignment = size % 4 || array->type == CHARACTER ? 1 : size % 16 ? 4 : 8;
+    return array->span > size && array->span <= MAX_SPAN && array->span % alignment == 0;
 }
+
+/* It is in the program if gfortran 12 compiled mpi_f08. */
+extern int lockstep_sound_spans_ __attribute__((weak));
 
 /* Its rank is 0 if the array has no gaps. */
 static struct shape shape_of(const struct descriptor *array)
 {
     struct shape shape = {array->base, array->element_size, array->element_size, 0};
-    ptrdiff_t unit = unit_of(array);
+    ptrdiff_t unit = has_span(array) ? array->span : (ptrdiff_t)array->element_size;
     for (int at = 0; at < array->rank; at++) {
         ptrdiff_t extent = array->dimensions[at].upper - array->dimensions[at].lower + 1;
         ptrdiff_t stride = array->dimensions[at].stride * unit;
@@ -117,37 +114,42 @@ static void stage(void *state, int step)
     if (step == BEGIN && copy->before) memcpy(copy->before, copy->bytes, copy->shape.size);
 }
 
-int open_gaps(struct section *section, const struct descriptor *array, enum use use)
+const char *open_gaps(struct section *section, const struct descriptor *array, enum use use)
 {
+    /* Programs pass unallocated arrays for buffers that only the root uses. */
+    if (!array->base) return NULL;
     struct shape shape = shape_of(array);
-    if (!shape.rank) return MPI_SUCCESS;
+    if (!shape.rank) return NULL;
+    if (has_span(array) && !&lockstep_sound_spans_)
+        return "this version of gfortran does not say whether the array has gaps; if it is a pointer to a component, "
+               "pass a copy, and if an assignment allocated it, ALLOCATE it first";
     if (use & TYPED) {
         /* The call itself complains of these. */
-        if (section->count <= 0 || section->datatype == MPI_DATATYPE_NULL) return MPI_SUCCESS;
+        if (section->count <= 0 || section->datatype == MPI_DATATYPE_NULL) return NULL;
         MPI_Count lower, extent, first, length, reach;
-        int code = PMPI_Type_get_extent_c(section->datatype, &lower, &extent);
-        if (!code) code = PMPI_Type_get_true_extent_c(section->datatype, &first, &length);
-        if (code || !length) return code;
+        if (PMPI_Type_get_extent_c(section->datatype, &lower, &extent) ||
+            PMPI_Type_get_true_extent_c(section->datatype, &first, &length) || !length)
+            return NULL;
         if (__builtin_mul_overflow(section->count - 1, extent, &reach) || first + (reach < 0 ? reach : 0) < 0 ||
             (reach > 0 ? reach : 0) > (MPI_Count)shape.size - first - length)
-            return PMPIR_F_Refuse_buffer("the count and datatype reach outside the array section");
+            return "the count and datatype reach outside the array section; lower the count";
         if (first + length <= extent && shape.run % extent == 0) {
-            code = skipping(&shape, shape.rank, shape.size / extent, section->count, section->datatype,
-                            &section->datatype);
+            section->is_retyped = !skipping(&shape, shape.rank, shape.size / extent, section->count,
+                                            section->datatype, &section->datatype);
             section->count = 1;
-            section->is_retyped = !code;
-            return code ? code : PMPI_Type_commit(&section->datatype);
+            bool is_made = section->is_retyped && !PMPI_Type_commit(&section->datatype);
+            return is_made ? NULL : "no datatype could be made for the array section";
         }
     }
     if (use & KEPT)
-        return PMPIR_F_Refuse_buffer(use & TYPED
+        return use & TYPED
             ? "items of the datatype cross the gaps of the array section; pass a contiguous array"
-            : "the array section has gaps, and this call needs a contiguous array");
+            : "the array section has gaps, and this call needs a contiguous array";
     struct copy *copy = section->copy = allocate(sizeof *copy + shape.size * (use & WRITTEN ? 2 : 1));
     *copy = (struct copy){shape, use & WRITTEN ? copy->bytes + shape.size : NULL};
     stage(copy, BEGIN);
     section->address = copy->bytes;
-    return MPI_SUCCESS;
+    return NULL;
 }
 
 void close_gaps(struct section *section, MPI_Request *request)

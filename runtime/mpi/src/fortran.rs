@@ -6,14 +6,17 @@ use std::rc::Rc;
 
 use crate::base::*;
 use crate::info::{self, Info};
-use crate::{ensure, error};
+use crate::{ensure, errhandler, error};
 
 static PROPERTIES: Global<OnceCell<Rc<Info>>> = Global(OnceCell::new());
 /// The bytes of `.TRUE.` and `.FALSE.`, for each size of `LOGICAL`.
 static BOOLEANS: Global<RefCell<BTreeMap<usize, [Vec<u8>; 2]>>> = Global(RefCell::new(BTreeMap::new()));
 
-pub fn refuse_buffer(reason: &[u8]) -> Result<()> {
-    Err(error!(Buffer, "{}", reason.escape_ascii()))
+/// Calls the error handler as `function` would have.
+pub fn refuse_buffer<T: Owns>(function: &[u8], reason: &[u8], owner: Handle<T>) -> Result<()> {
+    let error = error!(Buffer, "{}", String::from_utf8_lossy(reason));
+    errhandler::raise(&String::from_utf8_lossy(function), error.clone(), owner.owner());
+    Err(error)
 }
 
 pub fn set_fortran_info(info: Rc<Info>) -> Result<()> {

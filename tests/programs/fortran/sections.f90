@@ -12,6 +12,7 @@ program sections
   last = mod(rank + ranks - 1, ranks)
   if (.not. MPI_SUBARRAYS_SUPPORTED) stop 1
   call every_count
+  call soil_the_stack
   call every_kind_of_array
   call odd_datatypes
   call collectives
@@ -65,12 +66,26 @@ contains
     call echo(sized, 4, [1, 2, 3, 4])
   end subroutine
 
-  ! Before version 12, gfortran cannot describe the whole of such a pointer; see docs/fortran.md.
+  ! Only gfortran 12 describes a pointer to a component beyond doubt. With another it must be refused.
   subroutine through_pointer(labels)
     use, intrinsic :: iso_fortran_env, only: compiler_version
     integer, pointer :: labels(:)
-    call echo(labels(::2), 2, [1, 3])
-    if (index(compiler_version(), 'version 11.') == 0) call echo(labels, 3, [1, 2, 3])
+    integer :: error
+    if (index(compiler_version(), 'version 12.') > 0) then
+      call echo(labels, 3, [1, 2, 3])
+      call echo(labels(::2), 2, [1, 3])
+    else
+      call MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN)
+      call MPI_Send(labels, 3, MPI_INTEGER, MPI_PROC_NULL, 0, MPI_COMM_SELF, error)
+      call MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL)
+      if (error == MPI_SUCCESS) stop 23
+    end if
+  end subroutine
+
+  ! For the parts of a descriptor that gfortran leaves unset.
+  subroutine soil_the_stack
+    integer(8), volatile :: soil(2000)
+    soil = 2_8**40
   end subroutine
 
   subroutine every_kind_of_array
@@ -140,6 +155,7 @@ contains
   subroutine collectives
     integer, asynchronous :: mine(8), sums(12), table(3, ranks), ones(ranks), places(ranks)
     type(MPI_Request) :: request
+    integer, allocatable :: gathered(:, :)
     integer :: round
 
     mine = numbers(0, 8)
@@ -164,6 +180,12 @@ contains
     places = [(ranks - i, i = 1, ranks)]
     call MPI_Allgatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, table(2, :), ones, places, MPI_INTEGER, world)
     if (any(table(2, :) /= places) .or. any(table(::2, :) /= -1)) stop 42
+
+    if (rank == 0) allocate(gathered(2, ranks))
+    call MPI_Gather(table(:2, ranks - rank), 2, MPI_INTEGER, gathered, 2, MPI_INTEGER, 0, world)
+    if (rank == 0) then
+      if (any(gathered(2, :) /= ranks - 1 - places)) stop 43
+    end if
   end subroutine
 
   subroutine windows
@@ -183,13 +205,17 @@ contains
   end subroutine
 
   subroutine refusals
-    integer :: array(400), error, class
+    character(MPI_MAX_ERROR_STRING) :: message
+    integer :: array(400), error, class, length
+    type(MPI_Comm) :: lenient
 
-    call MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN)
-    call MPI_Comm_set_errhandler(world, MPI_ERRORS_RETURN)
-    call MPI_Send(array(::100), 5, MPI_INTEGER, next, 0, world, error)
+    call MPI_Comm_dup(world, lenient)
+    call MPI_Comm_set_errhandler(lenient, MPI_ERRORS_RETURN)
+    call MPI_Send(array(::100), 5, MPI_INTEGER, next, 0, lenient, error)
     call MPI_Error_class(error, class)
-    if (class /= MPI_ERR_BUFFER) stop 60
+    call MPI_Error_string(error, message, length)
+    if (class /= MPI_ERR_BUFFER .or. index(message, 'MPI_Send') * index(message, 'section') == 0) stop 60
+    call MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN)
     call MPI_Buffer_attach(array(::2), 800, error)
     call MPI_Error_class(error, class)
     if (class /= MPI_ERR_BUFFER) stop 61

@@ -5,7 +5,7 @@ use crate::functions::{Function, Parameter, Passing};
 use crate::{Abi, NOTICE};
 
 /// Kinds whose objects have error handlers.
-const OWNERS: [&str; 4] = ["Comm", "Win", "File", "Session"];
+pub const OWNERS: [&str; 4] = ["Comm", "Win", "File", "Session"];
 
 fn variable(parameter: &Parameter) -> String {
     format!("{}{}", if parameter.is_used { "" } else { "_" }, parameter.name)

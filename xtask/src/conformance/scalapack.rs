@@ -24,13 +24,17 @@ fn passes(succeeded: bool, output: &str) -> bool {
             ["|", _, _, _, failed, _] => failed.parse().is_ok_and(|failed: u32| failed > 0),
             // BLACS's has the same columns in one line.
             [.., failed, "FAILED."] if failed.parse::<u32>().is_ok() => failed != "0",
+            ["Failed", ..] => true,
             _ => words.contains(&"FAILED") && !words.contains(&"SKIPPED"),
         }
     };
-    // The last test of BLACS is that it can abort.
-    let has_ended = match output.contains("The final auxiliary test is for BLACS_ABORT") {
-        true => !succeeded && !output.contains("reached its --timeout"),
-        false => succeeded && output.to_lowercase().contains("end of tests"),
+    let has_ended = if output.contains("The final auxiliary test is for BLACS_ABORT") {
+        !succeeded && output.contains("MPI_Abort was called")
+    } else if output.contains("QR Time  CHECK") {
+        // This family has one case, and no last words.
+        succeeded && output.contains(" PASSED")
+    } else {
+        succeeded && output.to_lowercase().contains("end of tests")
     };
     has_ended && !output.lines().any(complains)
 }
@@ -63,4 +67,20 @@ pub fn run(bench: &Bench<'_>, tally: &mut Tally) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[test]
+fn each_kind_of_complaint_fails_a_tester() {
+    assert!(passes(true, "0 tests completed and failed.\n| PDDOT 16 16 0 0\nEND OF TESTS."));
+    assert!(!passes(true, "0 tests completed and failed."));
+    let complaints = [
+        "2 tests completed and failed.",
+        "| PDDOT 16 15 1 0",
+        "9 PASSED, 0 SKIPPED, 1 FAILED.",
+        "Failed 0.1",
+        "WALL 4 FAILED",
+    ];
+    for complaint in complaints {
+        assert!(!passes(true, &format!("{complaint}\nEND OF TESTS.")), "{complaint}");
+    }
 }

@@ -131,10 +131,10 @@ module mpi_f08
       SAVE /MPIPRIV1/, /MPIPRIV2/, /MPIPRIVC/
       SAVE /MPIFCMB5/, /MPIFCMB9/, /MPIFCMBA/
 
-#if __GNUC__ < 12
-  ! Tells the library, by its presence in the program, that a descriptor's span may never have been set.
-  integer, private :: unset_spans
-  common /lockstep_unset_spans/ unset_spans
+#if __GNUC__ == 12
+  ! Tells the library, by its presence in the program, that a descriptor's span can be trusted.
+  integer, private :: sound_spans
+  common /lockstep_sound_spans/ sound_spans
 #endif
 
   abstract interface
@@ -7538,7 +7538,7 @@ interface MPI_File_read_all_end
  subroutine MPI_File_read_all_end_f08ts(fh, buf, status, ierror)
   import
   type(MPI_File), intent(in) :: fh
-  type(*) :: buf(..)
+  type(*), asynchronous :: buf(..)
   type(MPI_Status) :: status
   integer(4), optional, intent(out) :: ierror
  end subroutine
@@ -7551,7 +7551,7 @@ interface MPI_File_write_all_end
  subroutine MPI_File_write_all_end_f08ts(fh, buf, status, ierror)
   import
   type(MPI_File), intent(in) :: fh
-  type(*), intent(in) :: buf(..)
+  type(*), intent(in), asynchronous :: buf(..)
   type(MPI_Status) :: status
   integer(4), optional, intent(out) :: ierror
  end subroutine
@@ -7564,7 +7564,7 @@ interface MPI_File_read_at_all_end
  subroutine MPI_File_read_at_all_end_f08ts(fh, buf, status, ierror)
   import
   type(MPI_File), intent(in) :: fh
-  type(*) :: buf(..)
+  type(*), asynchronous :: buf(..)
   type(MPI_Status) :: status
   integer(4), optional, intent(out) :: ierror
  end subroutine
@@ -7577,7 +7577,7 @@ interface MPI_File_write_at_all_end
  subroutine MPI_File_write_at_all_end_f08ts(fh, buf, status, ierror)
   import
   type(MPI_File), intent(in) :: fh
-  type(*), intent(in) :: buf(..)
+  type(*), intent(in), asynchronous :: buf(..)
   type(MPI_Status) :: status
   integer(4), optional, intent(out) :: ierror
  end subroutine
@@ -7590,7 +7590,7 @@ interface MPI_File_read_ordered_end
  subroutine MPI_File_read_ordered_end_f08ts(fh, buf, status, ierror)
   import
   type(MPI_File), intent(in) :: fh
-  type(*) :: buf(..)
+  type(*), asynchronous :: buf(..)
   type(MPI_Status) :: status
   integer(4), optional, intent(out) :: ierror
  end subroutine
@@ -7603,7 +7603,7 @@ interface MPI_File_write_ordered_end
  subroutine MPI_File_write_ordered_end_f08ts(fh, buf, status, ierror)
   import
   type(MPI_File), intent(in) :: fh
-  type(*), intent(in) :: buf(..)
+  type(*), intent(in), asynchronous :: buf(..)
   type(MPI_Status) :: status
   integer(4), optional, intent(out) :: ierror
  end subroutine

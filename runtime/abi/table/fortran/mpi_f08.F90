@@ -13,10 +13,10 @@ module mpi_f08
   type(MPI_Status) :: MPI_STATUS_IGNORE, MPI_STATUSES_IGNORE(1)
 @sentinels.f
 
-#if __GNUC__ < 12
-  ! Tells the library, by its presence in the program, that a descriptor's span may never have been set.
-  integer, private :: unset_spans
-  common /lockstep_unset_spans/ unset_spans
+#if __GNUC__ == 12
+  ! Tells the library, by its presence in the program, that a descriptor's span can be trusted.
+  integer, private :: sound_spans
+  common /lockstep_sound_spans/ sound_spans
 #endif
 
   abstract interface

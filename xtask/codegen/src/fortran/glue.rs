@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::{Binding, Form, Style, constants, interfaces};
 use crate::constants::Section;
 use crate::functions::{Function, Parameter, Passing};
+use crate::rust::OWNERS;
 use crate::{NOTICE, c};
 
 /// An entry point in the making.
@@ -150,7 +151,7 @@ impl Glue {
         let request = binding.request().map_or("NULL".into(), |it| format!("code ? NULL : {}", it.name));
         self.may_refuse = true;
         self.before += &format!(
-            "struct section {name}_c; open_section(&{name}_c, {name}, {uses}, {described}, &code); "
+            "struct section {name}_c; open_section(&{name}_c, {name}, {uses}, {described}, &refusal); "
         );
         self.after += &format!("close_section(&{name}_c, {request}); ");
         if kind.fortran == Form::Place {
@@ -172,7 +173,18 @@ fn definition(binding: Binding<'_>) -> String {
     let body = match binding.function.returns {
         Some(_) => format!("return {call};"),
         None if !binding.has_ierror() => format!("{call};"),
-        None if may_refuse => format!("int code = 0; {before}if (!code) code = {call}; {after}RETURN(code);"),
+        None if may_refuse => {
+            // The error goes to the handler that the call itself would have used.
+            let mut passed = binding.function.parameters.iter().zip(&arguments);
+            let owner =
+                passed.find(|(it, _)| OWNERS.contains(&&*it.kind.name) && it.passing == Passing::Value);
+            let (kind, handle) =
+                owner.map_or(("Comm", "MPI_COMM_NULL"), |(it, handle)| (&it.kind.name, handle));
+            let refuse = format!("PMPIR_F_Refuse_{kind}({:?}, refusal, {handle})", binding.function.label);
+            format!(
+                "const char *refusal = NULL; {before}int code = refusal ? {refuse} : {call}; {after}RETURN(code);"
+            )
+        }
         None => format!("{before}int code = {call}; {after}RETURN(code);"),
     };
     let declarations = if declarations.is_empty() { "void".into() } else { declarations.join(", ") };
@@ -184,7 +196,7 @@ pub fn library(sections: &[Section], functions: &[Function]) -> String {
     for (index, handle) in constants::handle_names(sections).enumerate() {
         text += &format!("HANDLE_TYPE({}, {})\n", constants::short(handle), index + 1);
     }
-    for function in functions.iter().filter(|function| function.has("hidden") && !function.has("c")) {
+    for function in functions.iter().filter(|function| function.has("hidden")) {
         text.extend(["", "P"].map(|prefix| c::prototype(prefix, function)));
     }
     // Without a choice buffer, the two styles mostly have the same code.

@@ -44,8 +44,10 @@ impl<'a> Dummy<'a> {
         let attributes = match parameter.passing {
             _ if !is_f08 => "",
             _ if form.is_choice() => {
-                let is_lasting =
-                    form != Form::Buffer || binding.request().is_some() || binding.keeps(parameter);
+                let is_lasting = form != Form::Buffer
+                    || !parameter.is_used
+                    || binding.request().is_some()
+                    || binding.keeps(parameter);
                 match (is_read && form == Form::Buffer, is_lasting) {
                     (true, true) => ", intent(in), asynchronous",
                     (true, false) => ", intent(in)",
