@@ -79,6 +79,7 @@ fn queries() {
             assert!(command.starts_with(&compiler) && command.contains(&compile) && command.ends_with(end));
         }
         assert!(answer(&format!("{wrapper} -show -c x")).ends_with(" -c x"));
+        assert!(answer(&format!("{wrapper} -show -L/other")).contains("-L/opt/lockstep/lib -L/other "));
         assert_eq!(answer(&format!("LOCKSTEP_{variable}='one -g' {wrapper} --showme:command")), "one -g");
         assert_eq!(answer(&format!("LOCKSTEP_{variable}=one {wrapper} {flag}two --showme:command")), "two");
         host.sh(&format!("{wrapper} --showme:all")).fails().says(&["not a query", "incdirs"]);

@@ -32,7 +32,8 @@ pub fn tests() -> Vec<Test> {
 fn programs(compiler: &str) {
     let [a, b] = Host::several(["a", "b"]);
     for source in PROGRAMS {
-        a.sh(&format!("mpifort -fc={compiler} -O2 -fno-inline {SOURCES}/{source} -o {SHARED}/program")).succeeds();
+        a.sh(&format!("mpifort -fc={compiler} -O2 -fno-inline {SOURCES}/{source} -o {SHARED}/program"))
+            .succeeds();
         for launch in ["", "mpiexec -n 3", "mpiexec -H a:2,b"] {
             a.sh(&format!("{launch} {SHARED}/program")).ok();
         }

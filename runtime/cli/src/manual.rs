@@ -31,7 +31,8 @@ impl Page {
     fn list(mut self, heading: &str, rows: impl IntoIterator<Item = [impl AsRef<str>; 3]>) -> Page {
         self.0.control("SH", [&*heading.to_uppercase()]);
         for [names, values, help] in rows {
-            let term = [bold(names.as_ref().replace(' ', ", ")), roman(" "), italic(values.as_ref())];
+            let gap = if names.as_ref().ends_with('=') { "" } else { " " };
+            let term = [bold(names.as_ref().replace(' ', ", ")), roman(gap), italic(values.as_ref())];
             self.0.control("TP", []).text(term).text([roman(help.as_ref())]);
         }
         self
@@ -60,7 +61,7 @@ fn mpiexec_page() -> String {
 }
 
 fn wrapper_page() -> String {
-    let others = "mpicxx, mpic++, mpifort, mpif90, mpif77, mpicc_abi, mpicxx_abi";
+    let others = "mpicxx, mpic++, mpiCC, mpifort, mpif90, mpif77, mpicc_abi, mpicxx_abi";
     let summary = "run a compiler with MPI's headers and libraries";
     let choices = wrapper::LANGUAGES
         .map(|it| [it.flags.join(" "), "COMMAND".into(), format!("Use this {} compiler", it.name)]);

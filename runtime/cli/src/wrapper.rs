@@ -132,10 +132,9 @@ impl Wrapper {
         let command = |links: bool| {
             let Compiling { folders, leniency } = compiling()?;
             let leniency = Vec::from_iter(leniency.map(OsString::from));
-            anyhow::Ok(
-                [&compiler[..], &leniency, &included(&folders), &passed, if links { &link } else { &[] }]
-                    .concat(),
-            )
+            // Our -L goes first, as one of the user's may hold another MPI.
+            let (folder, libraries) = if links { link.split_at(1) } else { Default::default() };
+            anyhow::Ok([&compiler[..], &leniency, &included(&folders), folder, &passed, libraries].concat())
         };
         let links = !passed.iter().any(|argument| COMPILE_ONLY.iter().any(|flag| argument == flag));
 

@@ -952,10 +952,18 @@ interface MPI_Alloc_mem
   type(c_ptr) :: baseptr
  end subroutine
 end interface
-procedure(MPI_Alloc_mem) :: PMPI_Alloc_mem
-procedure(MPI_Alloc_mem_cptr) :: PMPI_Alloc_mem_cptr
 interface PMPI_Alloc_mem
- procedure PMPI_Alloc_mem, PMPI_Alloc_mem_cptr
+ subroutine PMPI_Alloc_mem(size, info, baseptr, ierror)
+  import
+  integer(MPI_ADDRESS_KIND) :: size, baseptr
+  integer(4) :: info, ierror
+ end subroutine
+ subroutine PMPI_Alloc_mem_cptr(size, info, baseptr, ierror)
+  import
+  integer(MPI_ADDRESS_KIND) :: size
+  integer(4) :: info, ierror
+  type(c_ptr) :: baseptr
+ end subroutine
 end interface
 interface
  subroutine MPI_Free_mem(base, ierror)
@@ -3641,10 +3649,18 @@ interface MPI_Win_allocate
   type(c_ptr) :: baseptr
  end subroutine
 end interface
-procedure(MPI_Win_allocate) :: PMPI_Win_allocate
-procedure(MPI_Win_allocate_cptr) :: PMPI_Win_allocate_cptr
 interface PMPI_Win_allocate
- procedure PMPI_Win_allocate, PMPI_Win_allocate_cptr
+ subroutine PMPI_Win_allocate(size, disp_unit, info, comm, baseptr, win, ierror)
+  import
+  integer(MPI_ADDRESS_KIND) :: size, baseptr
+  integer(4) :: disp_unit, info, comm, win, ierror
+ end subroutine
+ subroutine PMPI_Win_allocate_cptr(size, disp_unit, info, comm, baseptr, win, ierror)
+  import
+  integer(MPI_ADDRESS_KIND) :: size
+  integer(4) :: disp_unit, info, comm, win, ierror
+  type(c_ptr) :: baseptr
+ end subroutine
 end interface
 interface MPI_Win_allocate_shared
  subroutine MPI_Win_allocate_shared(size, disp_unit, info, comm, baseptr, win, ierror)
@@ -3659,10 +3675,18 @@ interface MPI_Win_allocate_shared
   type(c_ptr) :: baseptr
  end subroutine
 end interface
-procedure(MPI_Win_allocate_shared) :: PMPI_Win_allocate_shared
-procedure(MPI_Win_allocate_shared_cptr) :: PMPI_Win_allocate_shared_cptr
 interface PMPI_Win_allocate_shared
- procedure PMPI_Win_allocate_shared, PMPI_Win_allocate_shared_cptr
+ subroutine PMPI_Win_allocate_shared(size, disp_unit, info, comm, baseptr, win, ierror)
+  import
+  integer(MPI_ADDRESS_KIND) :: size, baseptr
+  integer(4) :: disp_unit, info, comm, win, ierror
+ end subroutine
+ subroutine PMPI_Win_allocate_shared_cptr(size, disp_unit, info, comm, baseptr, win, ierror)
+  import
+  integer(MPI_ADDRESS_KIND) :: size
+  integer(4) :: disp_unit, info, comm, win, ierror
+  type(c_ptr) :: baseptr
+ end subroutine
 end interface
 interface
  subroutine MPI_Win_create_dynamic(info, comm, win, ierror)
@@ -3684,10 +3708,18 @@ interface MPI_Win_shared_query
   type(c_ptr) :: baseptr
  end subroutine
 end interface
-procedure(MPI_Win_shared_query) :: PMPI_Win_shared_query
-procedure(MPI_Win_shared_query_cptr) :: PMPI_Win_shared_query_cptr
 interface PMPI_Win_shared_query
- procedure PMPI_Win_shared_query, PMPI_Win_shared_query_cptr
+ subroutine PMPI_Win_shared_query(win, rank, size, disp_unit, baseptr, ierror)
+  import
+  integer(4) :: win, rank, disp_unit, ierror
+  integer(MPI_ADDRESS_KIND) :: size, baseptr
+ end subroutine
+ subroutine PMPI_Win_shared_query_cptr(win, rank, size, disp_unit, baseptr, ierror)
+  import
+  integer(4) :: win, rank, disp_unit, ierror
+  integer(MPI_ADDRESS_KIND) :: size
+  type(c_ptr) :: baseptr
+ end subroutine
 end interface
 interface
  subroutine MPI_Win_attach(win, base, size, ierror)

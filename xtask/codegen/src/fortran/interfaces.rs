@@ -126,16 +126,9 @@ fn body(name: &str, binding: Binding<'_>, c_pointers: bool) -> String {
     text + " end " + word + "\n"
 }
 
-/// Declares procedures, and their profiling forms, under a generic name if there is one.
-fn interface(generic: Option<&str>, bodies: &[(String, String)]) -> String {
-    let (names, texts): (Vec<&str>, String) = bodies.iter().map(|(name, text)| (&**name, &**text)).unzip();
-    let mut text = format!("interface {}", generic.unwrap_or_default()).trim_end().to_owned();
-    text += &format!("\n{texts}end interface\n");
-    text.extend(names.iter().map(|name| format!("procedure({name}) :: P{name}\n")));
-    if let Some(generic) = generic {
-        text += &format!("interface P{generic}\n procedure P{}\nend interface\n", names.join(", P"));
-    }
-    text
+/// Declares a procedure's profiling form to be like it, which halves the source.
+fn profiled(name: &str) -> String {
+    format!("procedure({name}) :: P{name}\n")
 }
 
 /// For `mpif.h`, which needs only the types of those that return a value.
@@ -155,9 +148,16 @@ pub fn with_c_pointer(binding: Binding<'_>) -> Option<String> {
 pub fn classic(functions: &[Function]) -> String {
     let declare = |binding: Binding<'_>| {
         let name = binding.specific();
-        let mut bodies = vec![(name.clone(), body(&name, binding, false))];
-        bodies.extend(with_c_pointer(binding).map(|name| (name.clone(), body(&name, binding, true))));
-        interface((bodies.len() > 1).then_some(&name), &bodies)
+        let Some(other) = with_c_pointer(binding) else {
+            return format!("interface\n{}end interface\n{}", body(&name, binding, false), profiled(&name));
+        };
+        // A generic may have the name of one of its procedures only if it holds that one's body.
+        let generic = |prefix| {
+            let [first, second] = [(&name, false), (&other, true)]
+                .map(|(name, c_pointers)| body(&format!("{prefix}{name}"), binding, c_pointers));
+            format!("interface {prefix}{name}\n{first}{second}end interface\n")
+        };
+        generic("") + &generic("P")
     };
     Binding::all(functions, Style::Classic).map(declare).collect()
 }
@@ -175,8 +175,12 @@ pub fn f08(functions: &[Function]) -> String {
         }
     }
     let declare = |(generic, members): (&str, Vec<Binding<'_>>)| {
-        let bodies = members.iter().map(|&it| (it.specific(), body(&it.specific(), it, true)));
-        interface(Some(generic), &Vec::from_iter(bodies))
+        let names = Vec::from_iter(members.iter().map(|it| it.specific()));
+        let bodies = String::from_iter(names.iter().zip(members).map(|(name, it)| body(name, it, true)));
+        let (likenesses, list) = (String::from_iter(names.iter().map(|it| profiled(it))), names.join(", P"));
+        format!(
+            "interface {generic}\n{bodies}end interface\n{likenesses}interface P{generic}\n procedure P{list}\nend interface\n"
+        )
     };
     generics.into_iter().map(declare).collect()
 }
