@@ -1,32 +1,11 @@
-/* operations [NAME [LARGEST]] prints `NAME/BYTES MICROSECONDS` for each operation and size. `operations idle` prints
- * the KiB that a rank uses.
- *
- * As in an application, a sender writes its data before each operation and a receiver reads it afterwards. */
-#include <mpi.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+/* MPI's common operations, with the arguments of timing.h. `operations idle` prints the KiB that a rank uses. */
+#include "timing.h"
 
-#define WORLD MPI_COMM_WORLD
-#define COUNT(array) (sizeof(array) / sizeof *(array))
+enum { STREAM = 32 };
 
-enum { STREAM = 32, ROUNDS = 5, ROOM = 64 << 20 };
-static const long SIZES[] = {8, 104, 1504, 24000, 200000, 3000000, ROOM};
-
-static int rank, size, partner, is_first;
-static long *ours, *theirs, *exposed, step;
+static long *exposed;
 static MPI_Win window;
 static MPI_File file;
-
-static void write_lines(long words) {
-    for (long at = 0; at < words; at += 8) ours[at] = step;
-}
-
-static void read_lines(const long *data, long words, long expected) {
-    long wrong = 0;
-    for (long at = 0; at < words; at += 8) wrong |= data[at] ^ expected;
-    if (wrong) fputs("a wrong result\n", stderr), MPI_Abort(WORLD, 1);
-}
 
 /* Blocks start on a line, so that each one's first word is written and read. */
 static long padded(long words) {
@@ -130,39 +109,12 @@ static void communicator(long unused) {
     MPI_Comm_dup(WORLD, &copy), MPI_Comm_free(&copy);
 }
 
-static const struct operation {
-    const char *name;
-    void (*run)(long);
-    /* How many times its size it needs; 0 if it has no size. */
-    int room;
-} OPERATIONS[] = {
+static const struct operation OPERATIONS[] = {
     {"ping_pong", ping_pong, 1}, {"stream", stream, 2 * STREAM}, {"swap", swap, 1}, {"swap_strided", swap_strided, 8},
     {"broadcast", broadcast, 2}, {"allreduce", allreduce, 2}, {"iallreduce", iallreduce, 2}, {"allgather", allgather, 16},
     {"alltoall", alltoall, 16}, {"put", put, 16}, {"write_all", write_all, 16},
     {"barrier", barrier, 0}, {"communicator", communicator, 0},
 };
-
-/* For each repetition, on the slowest rank. */
-static double seconds(const struct operation *operation, long words, long repetitions) {
-    MPI_Barrier(WORLD);
-    double start = MPI_Wtime(), ours, slowest;
-    for (long i = 0; i < repetitions; i++) step++, operation->run(words);
-    ours = (MPI_Wtime() - start) / repetitions;
-    MPI_Allreduce(&ours, &slowest, 1, MPI_DOUBLE, MPI_MAX, WORLD);
-    return slowest;
-}
-
-static void measure(const struct operation *operation, long bytes) {
-    double sorted[ROUNDS];
-    long words = bytes / sizeof(long), repetitions = 2;
-    for (int guess = 0; guess < 2; guess++) repetitions = 1 + 0.004 / seconds(operation, words, repetitions);
-    for (int done = 0, at; done < ROUNDS; done++) {
-        double time = seconds(operation, words, repetitions);
-        for (at = done; at > 0 && sorted[at - 1] > time; at--) sorted[at] = sorted[at - 1];
-        sorted[at] = time;
-    }
-    if (rank == 0) printf("%s/%ld %.3f\n", operation->name, bytes, sorted[ROUNDS / 2] * 1e6);
-}
 
 /* Shared pages are divided among their users. */
 static void report_memory(void) {
@@ -176,18 +128,11 @@ static void report_memory(void) {
 
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
-    MPI_Comm_rank(WORLD, &rank), MPI_Comm_size(WORLD, &size);
+    prepare();
     if (argc > 1 && !strcmp(argv[1], "idle")) return report_memory(), MPI_Finalize();
-    is_first = rank % 2 == 0, partner = rank ^ 1;
-    ours = calloc(1, ROOM), theirs = calloc(1, ROOM);
     MPI_Win_allocate(ROOM / 16, sizeof(long), MPI_INFO_NULL, WORLD, &exposed, &window);
     open_file();
-    for (const struct operation *it = OPERATIONS; it < OPERATIONS + COUNT(OPERATIONS); it++) {
-        if (argc > 1 && !strstr(it->name, argv[1])) continue;
-        if (!it->room) measure(it, 0);
-        for (const long *bytes = SIZES; it->room && bytes < SIZES + COUNT(SIZES); bytes++)
-            if (*bytes * it->room <= ROOM && (argc < 3 || *bytes <= atol(argv[2]))) measure(it, *bytes);
-    }
+    measure_all(OPERATIONS, COUNT(OPERATIONS), argc, argv);
     MPI_Win_free(&window), MPI_File_close(&file);
     return MPI_Finalize();
 }

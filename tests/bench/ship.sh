@@ -41,6 +41,7 @@ for _ in {1..7}; do
     measure 'ship, one file changed' ship new.tar.gz
     everywhere clean
 done
+printf '| On 16 hosts | ms |\n|---|--:|\n'
 for file in times/*; do
-    printf '%-24s %5d ms\n' "${file#times/}" "$(sort -n "$file" | sed -n 4p)"
+    printf '| %s | %d |\n' "${file#times/}" "$(sort -n "$file" | sed -n 4p)"
 done

@@ -71,6 +71,9 @@ static void topologies(void) {
     MPI_Comm ring, graph;
     MPI_Dims_create(360, 3, dims);
     CHECK(dims[0] == 10 && dims[1] == 6 && dims[2] == 6);
+    int five[5] = {0};
+    MPI_Dims_create(98784, 5, five);
+    CHECK(five[0] == 14 && five[1] == 14 && five[2] == 9 && five[3] == 8 && five[4] == 7);
     MPI_Cart_create(WORLD, 1, &size, &wraps, 0, &ring);
     MPI_Cart_shift(ring, 0, 1, &below, &above);
     MPI_Neighbor_allgather(&rank, 1, MPI_INT, around, 1, MPI_INT, ring);

@@ -1,24 +1,36 @@
-//! The MPIs to compare, each on shared memory with the settings that are fastest for it.
+//! The MPIs to compare, each with the settings that are fastest for it.
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use duct::{Expression, cmd};
 
+use super::Bench;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Setting {
+    /// Each rank has a CPU, on one host.
+    Roomy,
+    /// Ranks outnumber CPUs.
+    Crowded,
+    /// Two test hosts, whose ranks bind themselves.
+    Apart,
+}
+
 pub struct Mpi {
     pub name: &'static str,
     prefix: PathBuf,
-    /// The install whose `mpicc` builds its programs.
+    /// The install whose wrappers build its programs.
     compiler: PathBuf,
-    options: &'static str,
-    variables: Vec<(&'static str, OsString)>,
+    options: String,
+    variables: Vec<OsString>,
 }
 
-/// Lockstep comes first. `is_crowded` says that ranks will outnumber CPUs.
-pub fn install(folder: &Path, lockstep: &Path, is_crowded: bool) -> Result<Vec<Mpi>> {
-    let [open_mpi, mpich, intel] = ["openmpi", "mpich", "intel"].map(|name| folder.join(name));
+/// Lockstep, Open MPI, Intel MPI and MPICH.
+pub fn install(bench: &Bench<'_>, setting: Setting) -> Result<Vec<Mpi>> {
+    let [open_mpi, intel, mpich] = ["openmpi", "intel", "mpich"].map(|name| bench.folder.join(name));
     let conda = |prefix: &Path, package: &str| {
         cmd!("micromamba", "create", "-qy", "--override-channels", "-c", "conda-forge", "-p", prefix, package)
     };
@@ -32,49 +44,89 @@ pub fn install(folder: &Path, lockstep: &Path, is_crowded: bool) -> Result<Vec<M
         }
     }
 
-    let mpi = |name, prefix: &Path, options, variables: &[(&'static str, &str)]| {
-        let variables = variables.iter().map(|&(name, value)| (name, value.into())).collect();
-        Mpi { name, prefix: prefix.into(), compiler: prefix.into(), options, variables }
+    // Each entry has options, and then variables.
+    let mpi = |name, prefix: &Path, always: &str, [roomy, crowded, apart]: [&str; 3]| {
+        let own = [roomy, crowded, apart][setting as usize];
+        let (variables, options): (Vec<_>, Vec<_>) =
+            always.split_whitespace().chain(own.split_whitespace()).partition(|word| word.contains('='));
+        let variables = variables.into_iter().map(OsString::from).collect();
+        Mpi { name, prefix: prefix.into(), compiler: prefix.into(), options: options.join(" "), variables }
     };
-    let mut open_mpi = mpi(
+    let lockstep = mpi("Lockstep", &bench.lockstep, "", ["", "", "--bind-to none"]);
+    let open_mpi = mpi(
         "Open MPI",
         &open_mpi,
-        "--allow-run-as-root --oversubscribe --mca pml ob1 --mca btl self,sm --mca osc ^ucx",
-        &[],
+        "--allow-run-as-root --oversubscribe --mca pml ob1 --mca osc ^ucx",
+        [
+            "--mca btl self,sm",
+            "--mca btl self,sm --bind-to none --mca mpi_yield_when_idle 1",
+            "--mca btl self,tcp --bind-to none",
+        ],
     );
-    let mut intel = mpi("Intel MPI", &intel, "", &[("I_MPI_FABRICS", "shm"), ("I_MPI_HYDRA_IFACE", "lo")]);
+    let mut intel = mpi(
+        "Intel MPI",
+        &intel,
+        "",
+        [
+            "I_MPI_FABRICS=shm I_MPI_HYDRA_IFACE=lo",
+            "I_MPI_FABRICS=shm I_MPI_HYDRA_IFACE=lo I_MPI_THREAD_YIELD=2 I_MPI_SPIN_COUNT=1",
+            "I_MPI_FABRICS=ofi FI_PROVIDER=tcp I_MPI_PIN=0",
+        ],
+    );
     // Its package has no headers.
     intel.compiler.clone_from(&mpich);
-    intel.variables.push(("LD_PRELOAD", intel.prefix.join("lib/libmpi.so.12").into()));
-    intel.variables.push(("I_MPI_ROOT", intel.prefix.clone().into()));
-    if is_crowded {
-        open_mpi.variables.push(("OMPI_MCA_mpi_yield_when_idle", "1".into()));
-        intel.variables.extend([("I_MPI_THREAD_YIELD", "2".into()), ("I_MPI_SPIN_COUNT", "1".into())]);
-    }
-    let binding = if is_crowded { "" } else { "-bind-to core" };
-    let mpich = mpi("MPICH", &mpich, binding, &[("UCX_TLS", "self,sm"), ("HYDRA_IFACE", "lo")]);
-    Ok(vec![mpi("Lockstep", lockstep, "", &[]), open_mpi, intel, mpich])
+    intel.variables.push(variable("LD_PRELOAD", intel.prefix.join("lib/libmpi.so.12")));
+    intel.variables.push(variable("I_MPI_ROOT", &intel.prefix));
+    let mpich = mpi(
+        "MPICH",
+        &mpich,
+        "",
+        [
+            "-bind-to core UCX_TLS=self,sm HYDRA_IFACE=lo",
+            "UCX_TLS=self,sm HYDRA_IFACE=lo",
+            "UCX_TLS=self,tcp",
+        ],
+    );
+    Ok(vec![lockstep, open_mpi, intel, mpich])
+}
+
+fn variable(name: &str, value: impl AsRef<OsStr>) -> OsString {
+    [OsStr::new(name), value.as_ref()].join(OsStr::new("="))
 }
 
 impl Mpi {
-    pub fn compile(&self, source: &Path, folder: &Path) -> Result<PathBuf> {
-        let program = folder.join(source.file_name().unwrap_or_default()).with_extension(self.name);
-        let mpicc = cmd!(self.compiler.join("bin/mpicc"), "-O2", source, "-o", &program);
-        mpicc.env("MPICH_CC", "cc").env("OMPI_CC", "cc").run()?;
-        Ok(program)
+    pub fn has_mpich_abi(&self) -> bool {
+        self.name != "Open MPI"
     }
 
-    pub fn job(&self, ranks: u32, program: &Path, arguments: &[&str]) -> Result<Expression> {
-        let mut words = Vec::from_iter(self.options.split_whitespace().map(OsString::from));
-        words.extend(["-n".into(), ranks.to_string().into(), program.into()]);
+    fn path(prefix: &Path) -> Result<OsString> {
+        let own = env::var_os("PATH").unwrap_or_default();
+        Ok(env::join_paths([prefix.join("bin")].into_iter().chain(env::split_paths(&own)))?)
+    }
+
+    /// Gives a build its wrappers, and them the system's compilers.
+    pub fn build(&self, command: Expression) -> Result<()> {
+        let command = command.env("PATH", Self::path(&self.compiler)?).stdout_null();
+        command.env("MPICH_CC", "cc").env("OMPI_CC", "cc").env("OMPI_CXX", "c++").run()?;
+        Ok(())
+    }
+
+    /// The command that runs `mpiexec` with these arguments.
+    pub fn words(&self, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<OsString>> {
+        let library = self.prefix.join("lib");
+        let mut words =
+            vec!["env".into(), "MPIEXEC_TIMEOUT=300".into(), variable("PATH", Self::path(&self.prefix)?)];
+        words.extend(["LD_LIBRARY_PATH", "MPI4PY_LIBMPI"].map(|name| variable(name, &library)));
+        words.extend(self.variables.iter().cloned().chain([self.prefix.join("bin/mpiexec").into()]));
+        words.extend(self.options.split_whitespace().map(OsString::from));
         words.extend(arguments.iter().map(OsString::from));
-        let own_path = env::var_os("PATH").unwrap_or_default();
-        let path = env::join_paths([self.prefix.join("bin")].into_iter().chain(env::split_paths(&own_path)))?;
-        let job = cmd(self.prefix.join("bin/mpiexec"), words).env("PATH", path).env("MPIEXEC_TIMEOUT", "300");
-        let job = job
-            .env("LD_LIBRARY_PATH", self.prefix.join("lib"))
-            .dir(program.parent().context("it has a folder")?)
-            .stdin_null();
-        Ok(self.variables.iter().fold(job, |job, (name, value)| job.env(name, value)))
+        Ok(words)
+    }
+
+    /// Gives the job's output.
+    pub fn run(&self, folder: &Path, ranks: usize, program: &[impl AsRef<OsStr>]) -> Result<String> {
+        let mut words = self.words(&["-n", &ranks.to_string()])?;
+        words.extend(program.iter().map(OsString::from));
+        Ok(cmd(&words[0], &words[1..]).dir(folder).stdin_null().read()?)
     }
 }

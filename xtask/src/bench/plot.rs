@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 
-use super::compare::Row;
+use super::table::Row;
 
 const LINE: usize = 26;
 

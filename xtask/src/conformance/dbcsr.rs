@@ -15,7 +15,7 @@ use crate::store;
 const FOLDER: &str = "dbcsr";
 const TESTS: usize = 19;
 /// The job that once failed in `MPI_Win_create` on another MPI, though only now and then.
-const RMA_INPUT: &str = "source/tests/inputs/test_square_sparse_rma.perf";
+pub const RMA_INPUT: &str = "source/tests/inputs/test_square_sparse_rma.perf";
 const RMA_RANKS: usize = 8;
 const RMA_RUNS: usize = 50;
 /// The threads outnumber the CPUs of a small machine.
@@ -34,9 +34,9 @@ fn pin() -> Result<Pin> {
     })
 }
 
-fn build(bench: &Bench<'_>, top: &Path) -> Result<()> {
+pub fn build(prefix: &Path, top: &Path) -> Result<()> {
     // CMake is told nothing of MPI: it finds it by `PATH`. Debian's fypp needs Debian's Python.
-    let path = env::join_paths([bench.prefix.join("bin"), "/usr/bin".into(), "/bin".into()])?;
+    let path = env::join_paths([prefix.join("bin"), "/usr/bin".into(), "/bin".into()])?;
     let cmake = |arguments: &[&str]| {
         let ended = cmd("cmake", arguments).dir(top).env("PATH", &path).stderr_to_stdout().stdout_capture();
         let ended = ended.unchecked().run().context("running cmake")?;
@@ -46,13 +46,13 @@ fn build(bench: &Bench<'_>, top: &Path) -> Result<()> {
         Ok(())
     };
     let built_for = top.join("prefix");
-    if fs::read(&built_for).ok().as_deref() != Some(bench.prefix.as_os_str().as_encoded_bytes()) {
+    if fs::read(&built_for).ok().as_deref() != Some(prefix.as_os_str().as_encoded_bytes()) {
         store::empty(top)?;
         Cache::from_environment(false)?.unpack(&pin()?, &top.join("source"))?;
         let options =
             ["-DCMAKE_BUILD_TYPE=None", "-DUSE_SMM=blas", "-DTEST_MPI_RANKS=2", "-DWITH_EXAMPLES=OFF"];
         cmake(&[&["-S", "source", "-B", "build"], &options[..]].concat())?;
-        fs::write(built_for, bench.prefix.as_os_str().as_encoded_bytes())?;
+        fs::write(built_for, prefix.as_os_str().as_encoded_bytes())?;
     }
     cmake(&["--build", "build", "--parallel", &std::thread::available_parallelism()?.to_string()])
 }
@@ -87,9 +87,9 @@ fn has_checksums(input: &str, output: &str) -> Option<bool> {
     Some(found.len() == 2 && found.iter().zip([first, second]).all(is_close))
 }
 
-pub fn run(bench: &Bench<'_>, tally: &mut Tally) -> Result<()> {
+pub(super) fn run(bench: &Bench<'_>, tally: &mut Tally) -> Result<()> {
     let top = bench.folder.join(FOLDER);
-    build(bench, &top)?;
+    build(&bench.prefix, &top)?;
     let place = PathBuf::from(FOLDER).join("build/tests");
     let mut check = |name: &str, ranks, words: &[String], is_right: &dyn Fn(&str) -> bool| {
         let name = format!("{FOLDER}/{name}");

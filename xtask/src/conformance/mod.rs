@@ -1,10 +1,10 @@
 //! `cargo xtask conformance`: runs other projects' test suites, unmodified, against the tarball.
 
-mod dbcsr;
+pub mod dbcsr;
 mod hosts;
 mod mpi4py;
 mod mpich;
-mod programs;
+pub mod programs;
 mod scalapack;
 
 use std::cell::RefCell;
@@ -140,11 +140,17 @@ impl Tally {
     }
 }
 
-pub fn run(root: &Path, options: &Options) -> Result<()> {
+/// Installs what the suites need, and gives the folder in which they are built.
+pub fn prepare(root: &Path) -> Result<PathBuf> {
     crate::test::install_packages(&root.join("tests/packages"))?;
     crate::test::install_packages(&root.join("tests/conformance/packages"))?;
     let folder = root.join("target/conformance");
     fs::create_dir_all(&folder)?;
+    Ok(folder)
+}
+
+pub fn run(root: &Path, options: &Options) -> Result<()> {
+    let folder = prepare(root)?;
     let prefix = options.prefix.as_ref().map_or(Ok(folder.join("lockstep")), std::path::absolute)?;
     if options.prefix.is_none() {
         crate::dist::unpack_new(root, &prefix)?;

@@ -12,7 +12,7 @@ use crate::store;
 
 const PROGRAMS: [&str; 5] = ["imb", "hpcc", "hdf5", "petsc", "rsmpi"];
 
-fn hpcc() -> Result<Pin> {
+pub fn hpcc() -> Result<Pin> {
     Ok(Pin {
         name: "hpcc".into(),
         version: "1.5.0".into(),
@@ -25,7 +25,7 @@ fn hpcc() -> Result<Pin> {
     })
 }
 
-pub fn run(bench: &Bench<'_>, tally: &mut Tally) -> Result<()> {
+pub(super) fn run(bench: &Bench<'_>, tally: &mut Tally) -> Result<()> {
     ensure!(bench.hosts.is_none(), "the suite `programs` runs on one host; name the other suites");
     let own_path = env::var_os("PATH").unwrap_or_default();
     let path = env::join_paths(iter::once(bench.prefix.join("bin")).chain(env::split_paths(&own_path)))?;

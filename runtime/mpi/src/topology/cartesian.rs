@@ -133,10 +133,10 @@ pub fn shift(comm: Rc<Comm>, direction: usize, disp: isize) -> Result<(Rank, Ran
         .into())
 }
 
-/// Less is better: factors that lie close together, and then a large smallest one.
-fn imbalance(factors: &[usize]) -> (usize, Reverse<usize>) {
+/// Less is better: factors that lie close together, and then the small ones as large as can be.
+fn imbalance(factors: &[usize]) -> (usize, Reverse<Vec<usize>>) {
     let [largest, smallest] = [factors.first(), factors.last()].map(|factor| factor.copied().unwrap_or(1));
-    (largest - smallest, Reverse(smallest))
+    (largest - smallest, Reverse(factors.iter().rev().copied().collect()))
 }
 
 /// Tries each way to follow `chosen` with `parts` more factors of `product`, largest first, that could beat `best`.
