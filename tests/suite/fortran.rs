@@ -73,7 +73,7 @@ fn symbols() {
     let ours = exported(&format!("{PREFIX}/lib/libmpifort.so.12"));
 
     let declared = names(format!(
-        r"sed -nE 's/^ (subroutine|function) (\w+).*/\L\2_\np\2_/p' {PREFIX}/share/lockstep/fortran/*"
+        r"sed -nE 's/^ (subroutine|function) P?(\w+).*/\L\2_\np\2_/p' {PREFIX}/share/lockstep/fortran/*"
     ));
     assert!(declared.len() > 1900, "only {} procedures are declared", declared.len());
     assert_eq!(Vec::from_iter(declared.difference(&ours)), [""; 0]);

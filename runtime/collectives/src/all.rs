@@ -24,15 +24,49 @@ pub async fn exchange<N: Network>(
     sends: impl IntoIterator<Item = (usize, Memory)>,
     receives: impl IntoIterator<Item = (usize, Memory)>,
 ) {
-    let mut transfers: SmallVec<[N::Transfer; 8]> = SmallVec::new();
-    for (to, data) in sends.into_iter().filter(|(_, data)| !data.is_empty()) {
-        transfers.push(network.send(to, data));
+    let mut transfers = Transfers::default();
+    sends.into_iter().for_each(|(to, data)| transfers.send(network, to, data));
+    receives.into_iter().for_each(|(from, into)| transfers.receive(network, from, into));
+    transfers.finish().await;
+}
+
+/// Transfers that are under way together. Empty ones are left out, and those that end at once are not kept.
+struct Transfers<N: Network>(SmallVec<[N::Transfer; 8]>);
+
+impl<N: Network> Default for Transfers<N> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self(SmallVec::new())
     }
-    for (from, into) in receives.into_iter().filter(|(_, into)| !into.is_empty()) {
-        transfers.push(network.receive(from, into));
+}
+
+impl<N: Network> Transfers<N> {
+    #[inline(always)]
+    fn send(&mut self, network: &N, to: usize, data: Memory) {
+        if !data.is_empty() {
+            self.keep(network.send(to, data));
+        }
     }
-    for transfer in transfers {
-        transfer.await;
+
+    #[inline(always)]
+    fn receive(&mut self, network: &N, from: usize, into: Memory) {
+        if !into.is_empty() {
+            self.keep(network.receive(from, into));
+        }
+    }
+
+    #[inline(always)]
+    fn keep(&mut self, transfer: N::Transfer) {
+        if !N::has_ended(&transfer) {
+            self.0.push(transfer);
+        }
+    }
+
+    #[inline(always)]
+    async fn finish(&mut self) {
+        while let Some(transfer) = self.0.pop() {
+            transfer.await;
+        }
     }
 }
 
@@ -57,10 +91,9 @@ pub(crate) async fn allgather_round_ring(
         let own = own.take();
         let sent = network
             .send(after(rank, 1, size), own.clone().unwrap_or_else(|| block(before(rank, step, size))));
-        let received = network.receive(before(rank, 1, size), block(before(rank, step + 1, size)));
         // The local copy hides behind the first transfer.
         own.inspect(|own| block(rank).copy_from(own));
-        received.await;
+        network.receive(before(rank, 1, size), block(before(rank, step + 1, size))).await;
         sent.await;
     }
     own.inspect(|own| block(rank).copy_from(own));
@@ -89,20 +122,27 @@ async fn allgather_by_doubling(network: &impl Network, own: Option<Memory>, bloc
 }
 
 /// Each rank starts with its successor, so that no rank is everyone's first.
+#[inline]
 pub async fn alltoall(
     network: &impl Network,
     outgoing: impl Fn(usize) -> Memory,
     incoming: impl Fn(usize) -> Memory,
 ) {
     let (rank, size) = (network.rank(), network.size());
-    incoming(rank).copy_from(&outgoing(rank));
-    for first in (1..size).step_by(WINDOW) {
-        let distances = first..size.min(first + WINDOW);
-        let sends =
-            distances.clone().map(|distance| after(rank, distance, size)).map(|to| (to, outgoing(to)));
-        let receives =
-            distances.map(|distance| before(rank, distance, size)).map(|from| (from, incoming(from)));
-        exchange(network, sends, receives).await;
+    let mut transfers = Transfers::default();
+    for first in (0..size).step_by(WINDOW) {
+        let distances = first.max(1)..size.min(first + WINDOW);
+        for to in distances.clone().map(|distance| after(rank, distance, size)) {
+            transfers.send(network, to, outgoing(to));
+        }
+        if first == 0 {
+            // The local copy hides behind the first transfers.
+            incoming(rank).copy_from(&outgoing(rank));
+        }
+        for from in distances.map(|distance| before(rank, distance, size)) {
+            transfers.receive(network, from, incoming(from));
+        }
+        transfers.finish().await;
     }
 }
 

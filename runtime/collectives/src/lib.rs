@@ -38,6 +38,11 @@ pub trait Network {
 
     fn receive(&self, from: usize, into: Memory) -> Self::Transfer;
 
+    /// Whether it needs no waiting for. It is always right to say no.
+    fn has_ended(_: &Self::Transfer) -> bool {
+        false
+    }
+
     /// Sets `out` to `own` combined with a message as it arrives, if the network can.
     fn receive_combining(
         &self,

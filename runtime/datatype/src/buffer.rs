@@ -53,9 +53,7 @@ impl<'a> Buffer<'a> {
     #[inline(always)]
     pub fn memory(self) -> Memory {
         // SAFETY: `new`'s contract.
-        unsafe {
-            Memory::new(self.address, self.datatype.layout().repeat(self.count, self.datatype.extent()))
-        }
+        unsafe { Memory::repeated(self.address, self.datatype.layout(), self.count, self.datatype.extent()) }
     }
 
     #[inline]

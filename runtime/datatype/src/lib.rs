@@ -12,6 +12,7 @@ pub mod external32;
 mod float;
 mod layout;
 mod memory;
+mod place;
 mod reduce;
 #[cfg(test)]
 mod tests;

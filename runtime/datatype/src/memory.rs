@@ -4,11 +4,12 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use crate::copy::copy;
+use crate::place::{Form, Place};
 use crate::{Layout, Runs};
 
 /// Bytes that someone has lent us, which need not be contiguous. Positions count packed bytes.
 #[derive(Clone, Debug, Default)]
-pub struct Memory(Layout);
+pub struct Memory(Place);
 
 impl Memory {
     /// Places a layout at an address.
@@ -18,40 +19,69 @@ impl Memory {
     /// clones. They must be writable if it is written to.
     #[inline(always)]
     pub unsafe fn new(address: *const u8, layout: Layout) -> Self {
-        Self(layout.shifted(address.expose_provenance() as isize))
+        Self(Place::new(layout.shifted(address.expose_provenance() as isize)))
+    }
+
+    /// Places `count` copies of a layout, `stride` apart.
+    ///
+    /// # Safety
+    /// As for [`Memory::new`].
+    #[inline(always)]
+    pub unsafe fn repeated(address: *const u8, layout: &Layout, count: usize, stride: isize) -> Self {
+        #[inline(never)]
+        fn with_gaps(address: isize, layout: &Layout, count: usize, stride: isize) -> Place {
+            Place::new(layout.repeat(count, stride).shifted(address))
+        }
+        let address = address.expose_provenance() as isize;
+        Self(match layout.as_run().filter(|_| stride == layout.size() as isize) {
+            Some(offset) => Place::run(pointer(address.wrapping_add(offset)), layout.size() * count),
+            None => with_gaps(address, layout, count, stride),
+        })
     }
 
     /// # Safety
     /// As for [`Memory::new`].
     #[inline]
     pub unsafe fn of(bytes: *const [u8]) -> Self {
-        Self(Layout::run(bytes.expose_provenance() as isize, bytes.len()))
+        Self(Place::run(bytes as *mut u8, bytes.len()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn len(&self) -> usize {
-        self.0.size()
+        self.0.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
     /// The first byte's address, where the memory is one run.
-    #[inline]
+    #[inline(always)]
     pub fn as_run(&self) -> Option<*mut u8> {
-        self.0.as_run().map(pointer)
+        if let Form::Run(start) = self.0.form() { Some(start) } else { None }
     }
 
+    fn layout(&self) -> Layout {
+        match self.0.form() {
+            Form::Run(start) => Layout::run(start.expose_provenance() as isize, self.len()),
+            Form::Spread(layout) => layout.clone(),
+        }
+    }
+
+    #[inline]
     #[must_use]
     pub fn part(&self, bytes: Range<usize>) -> Self {
-        Self(self.0.part(bytes))
+        assert!(bytes.start <= bytes.end && bytes.end <= self.len());
+        Self(match self.0.form() {
+            Form::Run(start) => Place::run(start.wrapping_add(bytes.start), bytes.len()),
+            Form::Spread(layout) => Place::new(layout.part(bytes)),
+        })
     }
 
     #[must_use]
     pub fn followed_by(self, next: Self) -> Self {
-        Self([self.0, next.0].into_iter().collect())
+        Self(Place::new([self.layout(), next.layout()].into_iter().collect()))
     }
 
     /// Packs the bytes from `position` on into `into`.
@@ -97,15 +127,18 @@ impl Memory {
     #[inline(always)]
     fn transfer<const PACK: bool>(&self, position: usize, packed: *mut u8, len: usize) {
         assert!(position + len <= self.len());
-        let Some(start) = self.as_run() else { return self.transfer_runs::<PACK>(position, packed, len) };
+        let start = match self.0.form() {
+            Form::Run(start) => start,
+            Form::Spread(layout) => return Self::transfer_runs::<PACK>(layout, position, packed, len),
+        };
         let (from, into) = direct::<PACK>(start.wrapping_add(position), packed);
         // SAFETY: both sides hold `len` bytes, by the assertion and by `new`'s contract.
         unsafe { copy(from, into, len) }
     }
 
     #[inline(never)]
-    fn transfer_runs<const PACK: bool>(&self, position: usize, mut packed: *mut u8, len: usize) {
-        self.0.walk(position..position + len, &mut |runs| {
+    fn transfer_runs<const PACK: bool>(layout: &Layout, position: usize, mut packed: *mut u8, len: usize) {
+        layout.walk(position..position + len, &mut |runs| {
             // SAFETY: the runs lie in this memory, and their lengths add up to `len`.
             unsafe {
                 // With a constant length, each run is a register move instead of a call.

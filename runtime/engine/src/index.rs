@@ -34,7 +34,7 @@ impl Index {
         ((u128::from(hash) * self.buckets.len() as u128) >> 64) as usize
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, id: u32, key: Envelope, order: u64) {
         if self.len == self.buckets.len() || id as usize >= self.links.len() {
             self.grow(id);
@@ -47,7 +47,7 @@ impl Index {
     }
 
     /// The order and id of the oldest entry with this key.
-    #[inline]
+    #[inline(always)]
     pub fn first(&self, key: Envelope) -> Option<(u64, u32)> {
         let mut id = self.buckets[self.bucket(key)][0];
         while let Some(link) = self.links.get(id as usize) {
@@ -60,7 +60,7 @@ impl Index {
     }
 
     /// Returns the entry's key.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, id: u32) -> Envelope {
         let Link { key, previous, next, .. } = self.links[id as usize];
         let bucket = self.bucket(key);

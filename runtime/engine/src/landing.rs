@@ -45,6 +45,23 @@ impl Landing {
         self.memory.len()
     }
 
+    /// Drops what it owns, which is nothing unless it has gaps or combines.
+    #[inline(always)]
+    pub(crate) fn release(&mut self) {
+        if self.fold.is_some() || self.memory.as_run().is_none() {
+            *self = Self::default();
+        }
+    }
+
+    /// An assignment after [`Landing::release`], which moves no fold that is not there.
+    #[inline(always)]
+    pub(crate) fn reuse_for(&mut self, Self { memory, fold }: Self) {
+        self.memory = memory;
+        if fold.is_some() {
+            self.fold = fold;
+        }
+    }
+
     pub(crate) fn into_memory(self) -> Memory {
         self.memory
     }

@@ -7,6 +7,7 @@
 //! synchronous one is offered first, and moves once it has a receive. A receiver that holds too much
 //! tells its senders to offer everything, which bounds its memory.
 
+mod arena;
 mod idle;
 mod index;
 mod landing;
@@ -17,6 +18,7 @@ mod protocol;
 #[cfg(test)]
 mod tests;
 
+pub use arena::Arena;
 pub use idle::{Idle, Patience};
 pub use landing::{Landing, Side};
 use links::Links;
@@ -142,11 +144,24 @@ impl Engine {
     }
 
     /// `pattern` may have [`ANY`] for its source or tag.
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, pattern: Envelope, landing: Landing) -> Ticket {
-        match self.claim(pattern) {
-            Some((claim, _)) => self.receive_claimed(claim, landing),
-            None => self.protocol.post(pattern, landing),
+        let ticket = self.protocol.begin_transfer(Stage::Posted, landing);
+        let [context, source_and_tag] = pattern.to_words();
+        self.match_or_post(ticket, context, source_and_tag);
+        ticket
+    }
+
+    /// The pattern comes as words, in registers.
+    #[inline(never)]
+    fn match_or_post(&mut self, ticket: Ticket, context: u64, source_and_tag: u64) {
+        let pattern = Envelope::from_words([context, source_and_tag]);
+        match self.protocol.claim(pattern) {
+            Some((message, _)) => {
+                self.protocol.accept(message, ticket);
+                self.flush();
+            }
+            None => self.protocol.post(ticket, pattern),
         }
     }
 
@@ -179,24 +194,26 @@ impl Engine {
     }
 
     pub fn receive_claimed(&mut self, claim: Claim, landing: Landing) -> Ticket {
-        let ticket = self.protocol.accept(claim.0, landing);
+        let ticket = self.protocol.begin_transfer(Stage::Moving, landing);
+        self.protocol.accept(claim.0, ticket);
         self.flush();
         ticket
     }
 
     /// The receipt, if the transfer is complete.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&self, ticket: Ticket) -> Option<Receipt> {
         self.protocol.peek(ticket)
     }
 
     /// As [`Engine::peek`], and a complete transfer's ticket is used up.
-    #[inline]
+    #[inline(always)]
     pub fn collect(&mut self, ticket: Ticket) -> Option<Receipt> {
         self.protocol.peek(ticket).inspect(|_| self.protocol.abandon(ticket))
     }
 
     /// Gives up the ticket. The transfer carries on.
+    #[inline(always)]
     pub fn abandon(&mut self, ticket: Ticket) {
         self.protocol.abandon(ticket);
     }

@@ -57,14 +57,14 @@ pub struct Posted {
 }
 
 impl Posted {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, id: u32, pattern: Envelope) {
         self.posts += 1;
         self.by_form[pattern.form()] += 1;
         self.index.push(id, pattern, self.posts);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, id: u32) {
         self.by_form[self.index.remove(id).form()] -= 1;
     }
@@ -80,7 +80,7 @@ impl Posted {
     }
 
     /// Removes the oldest receive that matches.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, envelope: Envelope) -> Option<u32> {
         let (_, id) = match self.by_form {
             [_, 0, 0, 0] => self.index.first(envelope)?,

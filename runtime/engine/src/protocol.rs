@@ -10,14 +10,15 @@ use smallvec::SmallVec;
 
 use crate::matching::{Posted, Unexpected};
 use crate::packet::{Body, Packet};
-use crate::{Envelope, Landing, Receipt, Ticket};
+use crate::{Arena, Envelope, Landing, Receipt, Ticket};
 
 /// What keeping a message costs, beyond its data.
 pub const MESSAGE_COST: usize = 256;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Stage {
     /// A receive with no message yet.
+    #[default]
     Posted,
     /// A send with no receive yet.
     Offered {
@@ -27,6 +28,7 @@ pub enum Stage {
     Complete,
 }
 
+#[derive(Default)]
 struct Transfer {
     stage: Stage,
     abandoned: bool,
@@ -60,7 +62,7 @@ enum Stream {
 #[derive(Default)]
 pub struct Protocol {
     own: u32,
-    transfers: Slab<Transfer>,
+    transfers: Arena<Transfer>,
     messages: Slab<Message>,
     posted: Posted,
     unexpected: Unexpected,
@@ -115,24 +117,20 @@ impl Protocol {
 
     #[inline]
     fn transfer(&mut self, ticket: Ticket) -> &mut Transfer {
-        &mut self.transfers[ticket.0 as usize]
+        &mut self.transfers[ticket.0]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn begin_transfer(&mut self, stage: Stage, landing: Landing) -> Ticket {
-        Ticket(self.transfers.insert(Transfer {
-            stage,
-            abandoned: false,
-            receipt: Receipt::default(),
-            landing,
-        }) as u32)
+        let (id, transfer) = self.transfers.occupy();
+        (transfer.stage, transfer.abandoned, transfer.receipt) = (stage, false, Receipt::default());
+        transfer.landing.reuse_for(landing);
+        Ticket(id)
     }
 
-    #[inline]
-    pub fn post(&mut self, pattern: Envelope, landing: Landing) -> Ticket {
-        let ticket = self.begin_transfer(Stage::Posted, landing);
+    #[inline(always)]
+    pub fn post(&mut self, ticket: Ticket, pattern: Envelope) {
         self.posted.push(ticket.0, pattern);
-        ticket
     }
 
     #[inline]
@@ -140,23 +138,24 @@ impl Protocol {
         (self.events, self.satisfied) = (self.events + 1, self.posted.is_empty());
         let transfer = self.transfer(ticket);
         transfer.stage = Stage::Complete;
+        transfer.landing.release();
         if transfer.abandoned {
-            self.transfers.remove(ticket.0 as usize);
+            self.transfers.vacate(ticket.0);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn peek(&self, ticket: Ticket) -> Option<Receipt> {
-        let transfer = &self.transfers[ticket.0 as usize];
+        let transfer = &self.transfers[ticket.0];
         (transfer.stage == Stage::Complete).then_some(transfer.receipt)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn abandon(&mut self, ticket: Ticket) {
         let transfer = self.transfer(ticket);
         transfer.abandoned = true;
         if transfer.stage == Stage::Complete {
-            self.transfers.remove(ticket.0 as usize);
+            self.transfers.vacate(ticket.0);
         }
     }
 
@@ -183,7 +182,7 @@ impl Protocol {
         Some((id, receipt(envelope, len, len)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn claim(&mut self, pattern: Envelope) -> Option<(u32, Receipt)> {
         self.find(pattern).inspect(|&(id, _)| {
             self.unexpected.remove(id);
@@ -207,9 +206,8 @@ impl Protocol {
     }
 
     /// Starts to receive a claimed message.
-    pub fn accept(&mut self, id: u32, landing: Landing) -> Ticket {
+    pub fn accept(&mut self, id: u32, receiver: Ticket) {
         let Message { peer, envelope, len, content, .. } = self.messages.remove(id as usize);
-        let receiver = self.begin_transfer(Stage::Moving, landing);
         self.join(receiver, envelope, len);
         match content {
             Content::Offer(sender) => self.take_up(peer, sender, receiver),
@@ -223,7 +221,6 @@ impl Protocol {
                 }
             }
         }
-        receiver
     }
 
     /// Has an offered message come. One of our own is copied at once, which programs count on.
@@ -364,7 +361,7 @@ impl Sink for Protocol {
 
     fn part_with(&mut self, peer: u32) -> bool {
         let unanswered = self.transfers.iter().filter(|(_, it)| it.stage == Stage::Offered { peer });
-        for ticket in Vec::from_iter(unanswered.map(|(index, _)| Ticket(index as u32))) {
+        for ticket in Vec::from_iter(unanswered.map(|(index, _)| Ticket(index))) {
             self.complete_cancelled(ticket);
         }
         self.leaving.remove(&peer)

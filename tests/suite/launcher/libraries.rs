@@ -65,11 +65,11 @@ fn another_mpi_on_the_search_path() {
 fn wrappers_answer_build_systems() {
     let a = Host::new("a", Arch::X86_64);
     let shown = |command: &str| a.sh(command).succeeds().stdout;
-    let link = "-L/opt/lockstep/lib -Wl,-rpath,/opt/lockstep/lib -Wl,--enable-new-dtags";
-    assert_eq!(shown("mpicc -show x.c"), format!("cc -I/opt/lockstep/include x.c {link} -lmpi\n"));
+    let (folder, link) = ("-L/opt/lockstep/lib", "-Wl,-rpath,/opt/lockstep/lib -Wl,--enable-new-dtags");
+    assert_eq!(shown("mpicc -show x.c"), format!("cc -I/opt/lockstep/include {folder} x.c {link} -lmpi\n"));
     assert_eq!(shown("mpicxx -cxx='ccache g++' -show -c"), "ccache g++ -I/opt/lockstep/include -c\n");
     assert_eq!(shown("OMPI_CC=clang mpicc -compile_info"), "clang -I/opt/lockstep/include\n");
-    assert_eq!(shown("mpicc_abi --showme:link"), format!("{link} -lmpi_abi\n"));
+    assert_eq!(shown("mpicc_abi --showme:link"), format!("{folder} {link} -lmpi_abi\n"));
     a.sh("mpicc -v").succeeds();
     a.sh("LOCKSTEP_CC=nothing mpicc x.c").fails().says(&["cannot run the compiler nothing"]);
 

@@ -19,7 +19,7 @@ fn passes(succeeded: bool, output: &str) -> bool {
     let complains = |line: &str| {
         let words = Vec::from_iter(line.split_whitespace());
         match words[..] {
-            [count, "tests", "completed", "and", "failed", ..] => count != "0",
+            [count, "tests", "completed", "and", "failed" | "failed.", ..] => count != "0",
             // A row of PBLAS's summary: total, passed, failed, skipped.
             ["|", _, _, _, failed, _] => failed.parse().is_ok_and(|failed: u32| failed > 0),
             // BLACS's has the same columns in one line.

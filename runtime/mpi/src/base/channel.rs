@@ -182,6 +182,11 @@ impl<'a> Network for Channel<'a> {
         self.land(from, into.into())
     }
 
+    #[inline(always)]
+    fn has_ended(transfer: &Transfer<'a>) -> bool {
+        transfer.ticket.is_none()
+    }
+
     #[inline]
     fn receive_combining(
         &self,

@@ -197,7 +197,7 @@ impl Process {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn wait_until<R>(&self, mut ready: impl FnMut() -> Option<R>) -> R {
         let mut idle = Idle::default();
         loop {

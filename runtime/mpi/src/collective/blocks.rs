@@ -23,7 +23,7 @@ impl Blocks {
     /// For the ranks where the buffer does not matter.
     pub const NONE: Self = Self::Listed(Vec::new());
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, rank: usize) -> Memory {
         match self {
             Self::Even(all, count) => all.buffer().slice(rank * count, *count).memory(),
@@ -49,7 +49,7 @@ impl Describes for LazyData {
         self.0
     }
 
-    #[inline]
+    #[inline(always)]
     fn blocks(self, ranks: usize, comm: &Comm) -> Result<Blocks> {
         let count = self.1?;
         Ok(Blocks::Even(comm.operand((self.0, count.checked_mul(ranks).ok_or(TooLarge)?, self.2?))?, count))

@@ -159,7 +159,7 @@ pub fn allgatherv(own: LazyData, all: Varied, comm: Rc<Comm>) -> Result<Collecti
     gather_everywhere(own, all.blocks(comm.remote.size(), &comm)?, comm)
 }
 
-#[inline]
+#[inline(always)]
 fn both_sides<D: Describes>(outgoing: D, incoming: D, comm: &Comm) -> Result<(Option<Blocks>, Blocks)> {
     let ranks = comm.remote.size();
     let outgoing =

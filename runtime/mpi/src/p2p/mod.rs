@@ -112,7 +112,8 @@ impl Receiving {
 
     #[inline(always)]
     fn post(self) -> Option<Ticket> {
-        self.0.map(|pattern| engine().receive(pattern, self.1.into()))
+        let pattern = self.0?;
+        Some(engine().receive(pattern, self.1.into()))
     }
 
     /// Posts it and waits for it.
@@ -161,9 +162,9 @@ macro_rules! sends {
             finish(Sending::new(data, to, &comm)?.begin(Mode::$mode, &comm)?).result
         }
 
-        #[inline]
+        #[inline(always)]
         pub fn $nonblocking(data: Contents, to: Party, comm: Rc<Comm>) -> Result<Handle<Request>> {
-            Request::begun(Sending::new(data, to, &comm)?.begin(Mode::$mode, &comm)?.into(), comm)
+            Request::of_transfer(Sending::new(data, to, &comm)?.begin(Mode::$mode, &comm)?, comm)
         }
 
         pub fn $persistent(data: Contents, to: Party, comm: Rc<Comm>) -> Result<Handle<Request>> {
@@ -193,9 +194,12 @@ pub fn recv(data: Contents, from: Party, comm: Rc<Comm>, status: Statuses) -> Re
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 pub fn irecv(data: Contents, from: Party, comm: Rc<Comm>) -> Result<Handle<Request>> {
-    Request::begun(receive_state(Receiving::new(data, from, &comm)?.post()), comm)
+    match Receiving::new(data, from, &comm)?.post() {
+        None => Request::begun(receive_state(None), comm),
+        ticket => Request::of_transfer(ticket, comm),
+    }
 }
 
 pub fn recv_init(data: Contents, from: Party, comm: Rc<Comm>) -> Result<Handle<Request>> {

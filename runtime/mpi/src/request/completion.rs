@@ -94,7 +94,6 @@ fn report(outcome: Option<Outcome>, statuses: &Statuses, index: usize) -> Result
     }
 }
 
-#[inline]
 fn one(mode: Mode, request: &mut Handle<Request>, status: &Statuses) -> Result<bool> {
     if mode.ask(|| Ok((request.activity()? != Activity::Pending).then_some(())))?.is_none() {
         return Ok(false);
@@ -134,11 +133,16 @@ impl Several {
         Ok(outcome)
     }
 
-    /// Reports some requests, in consecutive statuses. Error fields are written only if one failed.
+    /// Reports some requests, in the statuses from `first` on. Error fields are written only if one failed.
     #[inline]
-    fn report_each(&self, indexes: impl ExactSizeIterator<Item = usize>, statuses: &Statuses) -> Result<()> {
-        let (count, mut failures) = (indexes.len(), Vec::new());
-        for (place, index) in indexes.enumerate() {
+    fn report_each(
+        &self,
+        first: usize,
+        indexes: impl ExactSizeIterator<Item = usize>,
+        statuses: &Statuses,
+    ) -> Result<()> {
+        let (count, mut failures) = (first + indexes.len(), Vec::new());
+        for (place, index) in (first..).zip(indexes) {
             if let Err(error) = report(self.outcome(index)?, statuses, place)? {
                 failures.push((place, index, error));
             }
@@ -149,10 +153,15 @@ impl Several {
         Err(error!(InStatus, "request {index} failed: {}", first.0.message).owned_by(first.0.owner.clone()))
     }
 
-    /// Sets `flag` even where it fails.
-    #[inline]
-    fn all(&self, flag: impl FnOnce(bool) -> Result<()>, statuses: &Statuses) -> Result<()> {
-        let mut settled = 0;
+    /// Those before `first` have been reported. Sets `flag` even where it fails.
+    #[inline(never)]
+    fn all_from(
+        &self,
+        first: usize,
+        flag: impl FnOnce(bool) -> Result<()>,
+        statuses: &Statuses,
+    ) -> Result<()> {
+        let mut settled = first;
         let answer = self.mode.ask(|| {
             while settled < self.count && self.activity(settled)? != Activity::Pending {
                 settled += 1;
@@ -160,7 +169,7 @@ impl Several {
             Ok((settled == self.count).then_some(()))
         })?;
         flag(answer.is_some())?;
-        answer.map_or(Ok(()), |()| self.report_each(0..self.count, statuses))
+        answer.map_or(Ok(()), |()| self.report_each(first, first..self.count, statuses))
     }
 
     /// Up to `most` complete requests, or `None` if none is active.
@@ -207,7 +216,7 @@ impl Several {
         outcount.set(0, complete.as_ref().map(Vec::len))?;
         let complete = complete.unwrap_or_default();
         indices.fill(complete.iter().copied())?;
-        self.report_each(complete.into_iter(), &statuses)
+        self.report_each(0, complete.into_iter(), &statuses)
     }
 }
 
@@ -215,9 +224,11 @@ impl Several {
 type Completions = (Output<Option<usize>>, Output<usize>, Statuses);
 type Requests = InOut<Handle<Request>>;
 
-#[inline]
+#[inline(always)]
 pub fn wait(request: &mut Handle<Request>, status: Statuses) -> Result<()> {
-    one(Mode::Wait, request, &status).map(drop)
+    let Some(plain) = request.wait_plainly() else { return one(Mode::Wait, request, &status).map(drop) };
+    *request = Handle::NULL;
+    status.set(0, plain)
 }
 
 fn one_flagged(
@@ -238,13 +249,20 @@ pub fn request_get_status(mut request: Handle<Request>, flag: Output<bool>, stat
     one_flagged(Mode::Inspect, &mut request, flag, &status)
 }
 
-#[inline]
+#[inline(always)]
 pub fn waitall(count: usize, requests: Requests, statuses: Statuses) -> Result<()> {
-    Several::consumed(Mode::Wait, count, requests).all(|_| Ok(()), &statuses)
+    for index in 0..count {
+        let Some(plain) = requests.0.get(index)?.wait_plainly() else {
+            return Several::consumed(Mode::Wait, count, requests).all_from(index, |_| Ok(()), &statuses);
+        };
+        requests.1.set(index, Handle::NULL)?;
+        statuses.set(index, plain)?;
+    }
+    Ok(())
 }
 
 pub fn testall(count: usize, requests: Requests, flag: Output<bool>, statuses: Statuses) -> Result<()> {
-    Several::consumed(Mode::Test, count, requests).all(|all| flag.set(0, all), &statuses)
+    Several::consumed(Mode::Test, count, requests).all_from(0, |all| flag.set(0, all), &statuses)
 }
 
 pub fn request_get_status_all(
@@ -253,7 +271,7 @@ pub fn request_get_status_all(
     flag: Output<bool>,
     statuses: Statuses,
 ) -> Result<()> {
-    Several::inspected(count, requests).all(|all| flag.set(0, all), &statuses)
+    Several::inspected(count, requests).all_from(0, |all| flag.set(0, all), &statuses)
 }
 
 pub fn waitany(

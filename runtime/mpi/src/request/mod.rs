@@ -10,22 +10,23 @@ use std::rc::Rc;
 
 pub use completion::*;
 use generalized::Generalized;
-use lockstep_engine::{Receipt, Ticket};
-use slab::Slab;
+use lockstep_engine::{Arena, Receipt, Ticket};
 
 use crate::base::*;
 use crate::status::Status;
 use crate::{ensure, error};
 
+#[derive(Default)]
 pub struct Request {
     state: State,
     plan: Option<Rc<dyn Plan>>,
     owner: Option<Rc<dyn Owner>>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) enum State {
     /// A persistent request between uses.
+    #[default]
     Inactive,
     Complete(Status),
     Transfer(Ticket),
@@ -115,7 +116,7 @@ pub(crate) fn spawn<R: Into<Outcome>>(operation: impl Future<Output = R> + 'stat
 }
 
 /// Requests are not shared objects, so they need no allocation of their own.
-static REQUESTS: Global<RefCell<Slab<Request>>> = Global(RefCell::new(Slab::new()));
+static REQUESTS: Global<RefCell<Arena<Request>>> = Global(RefCell::new(Arena::new()));
 const FIRST: u32 = Request::PREDEFINED.len() as u32;
 const PARAMETER: Parameter = Parameter { name: "the request", class: Class::Request };
 
@@ -127,17 +128,31 @@ impl Kind for Request {
 const FINISHED: Handle<Request> = Handle::at(FIRST);
 
 impl Request {
+    /// `fill` is given a request that is inactive and owns nothing.
     #[inline(always)]
-    fn register(self) -> Result<Handle<Self>> {
+    fn register(fill: impl FnOnce(&mut Self)) -> Result<Handle<Self>> {
         let mut requests = REQUESTS.borrow_mut();
-        let index = requests.vacant_key() as u32 + FIRST + 1;
+        let index = requests.next_id() + FIRST + 1;
         ensure!(
             index < Handle::<Self>::LIMIT,
             NoMem,
             "too many requests; complete or free those no longer used"
         );
-        requests.insert(self);
+        fill(requests.occupy().1);
         Ok(Handle::at(index))
+    }
+
+    /// [`Request::begun`], for a message. A send that is complete already has no ticket.
+    #[inline(always)]
+    pub(crate) fn of_transfer(ticket: Option<Ticket>, owner: Rc<dyn Owner>) -> Result<Handle<Self>> {
+        let Some(ticket) = ticket else { return Ok(FINISHED) };
+        Self::register(
+            #[inline(always)]
+            |request| {
+                std::mem::forget(std::mem::replace(&mut request.state, State::Transfer(ticket)));
+                std::mem::forget(request.owner.replace(owner));
+            },
+        )
     }
 
     #[inline(always)]
@@ -149,19 +164,19 @@ impl Request {
     pub(crate) fn unowned(state: State, owner: Option<Rc<dyn Owner>>) -> Result<Handle<Self>> {
         match state {
             State::Complete(Status::EMPTY) => Ok(FINISHED),
-            _ => Self { state, plan: None, owner }.register(),
+            _ => Self::register(|request| (request.state, request.owner) = (state, owner)),
         }
     }
 
     pub(crate) fn persistent(plan: impl Plan, owner: Rc<dyn Owner>) -> Result<Handle<Self>> {
-        Self { state: State::Inactive, plan: Some(Rc::new(plan)), owner: Some(owner) }.register()
+        Self::register(|request| (request.plan, request.owner) = (Some(Rc::new(plan) as _), Some(owner)))
     }
 }
 
 impl Handle<Request> {
     #[inline]
-    fn key(self) -> usize {
-        self.index().wrapping_sub(FIRST + 1) as usize
+    fn key(self) -> u32 {
+        self.index().wrapping_sub(FIRST + 1)
     }
 
     /// `work` must not wait, or run user code.
@@ -176,9 +191,37 @@ impl Handle<Request> {
         }
     }
 
-    #[inline(always)]
     fn remove(&mut self) -> Option<Request> {
-        REQUESTS.borrow_mut().try_remove(std::mem::replace(self, Self::NULL).key())
+        let (mut requests, key) = (REQUESTS.borrow_mut(), std::mem::replace(self, Self::NULL).key());
+        requests.get_mut(key).map(std::mem::take).inspect(|_| requests.vacate(key))
+    }
+
+    /// The short way through a wait, for a message that is not persistent and does not fail. The
+    /// handle is then no longer valid.
+    #[inline(always)]
+    fn wait_plainly(self) -> Option<Status> {
+        if self == FINISHED {
+            return Some(Status::EMPTY);
+        }
+        let ticket = match REQUESTS.borrow_mut().get_mut(self.key())? {
+            Request { state: State::Transfer(ticket), plan: None, .. } => *ticket,
+            _ => return None,
+        };
+        let receipt = process().wait_until(
+            #[inline(always)]
+            || engine().peek(ticket),
+        );
+        if receipt.sent != receipt.kept {
+            return None;
+        }
+        engine().abandon(ticket);
+        let mut requests = REQUESTS.borrow_mut();
+        let request = &mut requests[self.key()];
+        std::mem::forget(std::mem::take(&mut request.state));
+        let owner = request.owner.take();
+        requests.vacate(self.key());
+        drop((requests, owner));
+        Some(receipt.into())
     }
 
     fn blame(self, error: Error) -> Error {

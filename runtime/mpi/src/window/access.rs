@@ -27,7 +27,7 @@ pub(super) enum Update {
 }
 
 impl Update {
-    #[inline]
+    #[inline(always)]
     pub fn new(op: &Op, datatype: &Type) -> Result<Self> {
         Ok(match (&op.action, datatype.map.uniform()) {
             (Action::User { .. }, _) => {
@@ -43,18 +43,28 @@ impl Update {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn apply(self, target: &Memory, data: &Memory, result: Option<&Memory>) {
-        result.inspect(|result| result.copy_from(target));
+        if let Some(result) = result {
+            result.copy_from(target);
+        }
         match self {
             Self::Nothing => {}
             Self::Replace => target.copy_from(data),
             Self::Combine(kernel, ..) => kernel.apply(target, target, data),
-            Self::Swap if target.to_vec() == data.part(0..target.len()).to_vec() => {
-                target.copy_from(&data.part(target.len()..data.len()))
-            }
-            Self::Swap => {}
+            Self::Swap => swap(target, data),
         }
+    }
+}
+
+#[inline(never)]
+fn swap(target: &Memory, data: &Memory) {
+    let (mut bytes, len) = ([0; 3 * size_of::<i128>()], target.len());
+    let (current, given) = bytes[..3 * len].split_at_mut(len);
+    target.read(0, current);
+    data.read(0, given);
+    if *current == given[..len] {
+        target.write(0, &given[len..]);
     }
 }
 
@@ -71,7 +81,7 @@ pub(super) struct Access {
 
 impl Win {
     /// `None` where there is nothing to do.
-    #[inline]
+    #[inline(always)]
     fn locate(&self, (rank, displacement, count, datatype): &Place) -> Result<Option<(usize, Layout)>> {
         let size = datatype.size_of(*count)?;
         self.comm.ensure_portable(datatype)?;
@@ -109,7 +119,7 @@ impl Win {
     }
 
     /// Returns the rank to wait for, if the access is still under way.
-    #[inline]
+    #[inline(always)]
     fn access(
         &self,
         place: &Place,
@@ -137,7 +147,8 @@ impl Win {
             Reach::Direct(direct) => {
                 // SAFETY: `locate` has kept it within the rank's part of our mapping.
                 let target = unsafe { Memory::new(std::ptr::null(), target) };
-                let lock = is_atomic.then(|| &direct.locks(rank).update);
+                let is_contested = is_atomic && !self.epochs.borrow().excludes_others_from(rank);
+                let lock = is_contested.then(|| &direct.locks(rank).update);
                 lock.inspect(|lock| lock.acquire(true));
                 update.apply(&target, &data, result.as_ref());
                 lock.inspect(|lock| lock.release(true));
@@ -147,17 +158,17 @@ impl Win {
         Ok(Some(rank))
     }
 
-    #[inline]
+    #[inline(always)]
     fn put(&self, origin: Data, target: Place) -> Result<Option<usize>> {
         self.access(&target, Update::Replace, false, Operand::new(origin)?.memory(), None)
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(&self, origin: Data, target: Place) -> Result<Option<usize>> {
         self.access(&target, Update::Nothing, false, Memory::default(), Some(Operand::new(origin)?.memory()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn accumulate(
         &self,
         (address, count, datatype): LazyData,
@@ -172,13 +183,11 @@ impl Win {
         ensure!(!is_read || result.is_some(), Op, "op is MPI_NO_OP, which only calls that fetch may use");
         let data =
             if is_read { Memory::default() } else { Operand::new((address, count?, datatype?))?.memory() };
-        self.access(
-            &target,
-            update,
-            true,
-            data,
-            result.map(Operand::new).transpose()?.map(|result| result.memory()),
-        )
+        let result = match result {
+            Some(result) => Some(Operand::new(result)?.memory()),
+            None => None,
+        };
+        self.access(&target, update, true, data, result)
     }
 
     fn request(
@@ -243,7 +252,7 @@ pub fn rget_accumulate(
     win.request(|win| win.accumulate(origin, Some(result), target, &op))
 }
 
-#[inline]
+#[inline(always)]
 pub fn fetch_and_op(
     (origin, result): (Address, Address),
     datatype: Rc<Type>,
@@ -252,7 +261,7 @@ pub fn fetch_and_op(
     win: Rc<Win>,
 ) -> Result<()> {
     ensure!(datatype.is_predefined(), Type, "datatype must be predefined");
-    let [origin, result] = [origin, result].map(|address| (address, 1, Rc::clone(&datatype)));
+    let (origin, result) = ((origin, 1, Rc::clone(&datatype)), (result, 1, Rc::clone(&datatype)));
     win.accumulate(eager(origin), Some(result), (rank, disp, 1, datatype), &op).map(drop)
 }
 

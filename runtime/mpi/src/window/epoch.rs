@@ -5,7 +5,6 @@ use std::sync::atomic::{self, Ordering::SeqCst};
 
 use lockstep_collectives::Network;
 use lockstep_datatype::Memory;
-use rustc_hash::FxHashMap;
 
 use super::target::Topic;
 use super::{Reach, Win};
@@ -40,21 +39,29 @@ pub(super) struct Epochs {
     started: Option<Vec<usize>>,
     /// Origins that have yet to complete.
     posted: Option<Vec<usize>>,
-    locked: FxHashMap<usize, Held>,
+    /// By rank, as far as any has been locked.
+    locked: Vec<Option<Held>>,
+    locks: usize,
     all_locked: Option<Held>,
 }
 
 impl Epochs {
-    #[inline]
+    #[inline(always)]
     fn holds(&self, rank: usize) -> bool {
-        self.all_locked.is_some() || self.locked.contains_key(&rank)
+        self.all_locked.is_some() || self.locked.get(rank).is_some_and(Option::is_some)
+    }
+
+    /// Whether no other rank can reach this one.
+    #[inline(always)]
+    pub fn excludes_others_from(&self, rank: usize) -> bool {
+        self.locked.get(rank) == Some(&Some(Some(LockType::Exclusive)))
     }
 
     fn is_passive(&self) -> bool {
-        self.all_locked.is_some() || !self.locked.is_empty()
+        self.all_locked.is_some() || self.locks > 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn ensure_reaches(&self, rank: usize) -> Result<()> {
         let reaches = match &self.started {
             Some(targets) => targets.binary_search(&rank).is_ok(),
@@ -102,6 +109,7 @@ impl Win {
         atomic::fence(SeqCst);
     }
 
+    #[inline(always)]
     fn acquire(&self, rank: usize, held: Held) {
         let Some(exclusive) = held.map(|kind| kind == LockType::Exclusive) else { return };
         match &self.reach {
@@ -111,6 +119,7 @@ impl Win {
     }
 
     /// A flush must follow.
+    #[inline(always)]
     fn release(&self, rank: usize, held: Held) {
         let Some(exclusive) = held.map(|kind| kind == LockType::Exclusive) else { return };
         match &self.reach {
@@ -165,6 +174,7 @@ impl Win {
     }
 
     /// The rank to flush, or `None` for `MPI_PROC_NULL`.
+    #[inline(always)]
     fn locked_rank(&self, rank: Rank) -> Result<Option<usize>> {
         let rank = (rank != Rank::Null).then(|| self.comm.local.member(rank, "rank")).transpose()?;
         ensure!(
@@ -236,7 +246,7 @@ pub fn test(win: Rc<Win>) -> Result<bool> {
     win.ensure_posted().map(|()| process().attempt(|| win.try_end_exposure()).is_some())
 }
 
-#[inline]
+#[inline(always)]
 pub fn lock(lock_type: LockType, rank: Rank, assert: Assertions, win: Rc<Win>) -> Result<()> {
     if rank == Rank::Null {
         return Ok(());
@@ -250,8 +260,10 @@ pub fn lock(lock_type: LockType, rank: Rank, assert: Assertions, win: Rc<Win>) -
             RmaSync,
             "an access epoch for rank {rank} is open already"
         );
-        epochs.locked.insert(rank, held);
-        epochs.is_fenced = false;
+        if epochs.locked.len() <= rank {
+            epochs.locked.resize(rank + 1, None);
+        }
+        (epochs.locked[rank], epochs.locks, epochs.is_fenced) = (Some(held), epochs.locks + 1, false);
     }
     win.acquire(rank, held);
     Ok(())
@@ -260,13 +272,12 @@ pub fn lock(lock_type: LockType, rank: Rank, assert: Assertions, win: Rc<Win>) -
 #[inline]
 pub fn unlock(rank: Rank, win: Rc<Win>) -> Result<()> {
     let Some(rank) = win.locked_rank(rank)? else { return Ok(()) };
-    let held = win.epochs.borrow_mut().locked.remove(&rank);
-    win.release(
-        rank,
-        held.ok_or_else(|| {
-            error!(RmaSync, "the window was locked by MPI_Win_lock_all; call MPI_Win_unlock_all")
-        })?,
-    );
+    let held = win.epochs.borrow_mut().locked.get_mut(rank).and_then(Option::take);
+    let held = held.ok_or_else(|| {
+        error!(RmaSync, "the window was locked by MPI_Win_lock_all; call MPI_Win_unlock_all")
+    })?;
+    win.epochs.borrow_mut().locks -= 1;
+    win.release(rank, held);
     win.flush(Some(rank));
     Ok(())
 }

@@ -317,7 +317,10 @@ impl Transport for SharedMemory {
         for _ in 0..self.inbound.len() {
             self.first = if self.first + 1 < self.inbound.len() { self.first + 1 } else { 0 };
             let inbound = &mut self.inbound[self.first];
-            for _ in 0..TURN {
+            for taken in 0..TURN {
+                if taken % 4 == 2 && inbound.remaining == 0 {
+                    inbound.ring.expect_more();
+                }
                 if !inbound.deliver_one(sink) {
                     break;
                 }

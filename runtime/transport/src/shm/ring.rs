@@ -6,8 +6,9 @@
 use super::prefetch;
 use super::sync::{AtomicU32, Site, UnsafeCell, acquire, release};
 
-/// The producer claims the line of the slot this far on, which the consumer is not yet watching.
-const AHEAD: u32 = 4;
+/// The producer claims the line of the slot this far on, which the consumer is not yet watching. So
+/// many slots take about as long to fill as a line takes to cross between cores.
+const AHEAD: u32 = 8;
 
 /// Two cache lines, which processors fetch as a pair, so that no slot disturbs its neighbour.
 #[repr(C, align(128))]
@@ -108,6 +109,13 @@ impl<'a, T> Consumer<'a, T> {
         // So that an item's second line comes with its first, and not after it.
         prefetch::for_reading(std::ptr::from_ref(slot).wrapping_byte_add(64));
         slot.stamp.load(acquire(Site::Observe)) == self.next.wrapping_add(1)
+    }
+
+    /// Starts to fetch the next items together, where several are likely to be waiting.
+    #[inline(always)]
+    pub fn expect_more(&self) {
+        (1..=AHEAD)
+            .for_each(|distance| prefetch::for_reading(self.ring.slot(self.next.wrapping_add(distance))));
     }
 
     /// Reads the next item in place, if there is one. It stays unless `read` returns something.
