@@ -48,13 +48,17 @@ impl Host {
     pub fn bare(name: &str, arch: Arch) -> Host {
         let mut host = Host::boot(name, arch);
         host.plug_in();
-        // sshd listens before it leaves the foreground.
         let mut sshd = host.command("/usr/sbin/sshd");
         assert!(
             sshd.args(["-E", "/run/sshd.log"]).status().unwrap().success(),
             "{}",
             host.read("/run/sshd.log")
         );
+        // It leaves the foreground first.
+        let sockets = format!("/proc/{}/net/tcp", host.holder.id());
+        eventually("sshd to listen", || {
+            fs::read_to_string(&sockets).unwrap().contains(":0016 00000000:0000 0A")
+        });
         host
     }
 

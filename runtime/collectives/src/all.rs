@@ -3,7 +3,7 @@
 use lockstep_datatype::{Memory, Packed};
 use smallvec::SmallVec;
 
-use crate::{Network, SHORT, after, before, powers_below, send_and_receive};
+use crate::{Network, SHORT, after, before, powers_below, send_and_receive, star};
 
 /// Peers that one rank deals with at a time, which bounds the messages that arrive too soon.
 pub(crate) const WINDOW: usize = 32;
@@ -11,6 +11,9 @@ pub(crate) const WINDOW: usize = 32;
 /// Dissemination: after round k, a rank has heard from the 2^k ranks before it.
 #[inline]
 pub async fn barrier(network: &impl Network) {
+    if star::suits(network) {
+        return Box::pin(star::barrier(network)).await;
+    }
     let (rank, size) = (network.rank(), network.size());
     for distance in powers_below(size) {
         let (to, from) = (after(rank, distance, size), before(rank, distance, size));
@@ -73,7 +76,10 @@ impl<N: Network> Transfers<N> {
 /// Fills every rank's `block`. `own` is this rank's data, unless that is in its block already.
 pub async fn allgather(network: &impl Network, own: Option<Memory>, block: impl Fn(usize) -> Memory) {
     let size = network.size();
-    if size > 3 && (0..size).map(|rank| block(rank).len()).sum::<usize>() < SHORT * size {
+    let total = || (0..size).map(|rank| block(rank).len()).sum::<usize>();
+    if star::suits(network) && total() < 2 * SHORT {
+        Box::pin(star::allgather(network, own, block)).await;
+    } else if size > 3 && total() < SHORT * size {
         allgather_by_doubling(network, own, block).await;
     } else {
         allgather_round_ring(network, own, block).await;

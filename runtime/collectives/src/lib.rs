@@ -5,7 +5,7 @@
 //! transfers point into its scratch buffers; that is why no algorithm can fail.
 //!
 //! Every algorithm finishes even if each send waits for its receive. The choice between algorithms
-//! depends only on sizes that all ranks agree on, and operands are always combined in the same order,
+//! depends only on facts that all ranks agree on, and operands are always combined in the same order,
 //! so a job gives the same floating-point result on every run and every rank.
 
 mod all;
@@ -15,6 +15,7 @@ mod reduction;
 mod rooted;
 #[cfg(test)]
 mod simulation;
+mod star;
 
 pub use all::{allgather, alltoall, alltoall_in_place, barrier, exchange};
 use lockstep_datatype::{Buffer, Kernel, Memory, Scratch};
@@ -33,6 +34,11 @@ pub trait Network {
 
     /// How many ranks can be named.
     fn size(&self) -> usize;
+
+    /// Whether the ranks take turns on too few processors. All must say the same.
+    fn is_crowded(&self) -> bool {
+        false
+    }
 
     fn send(&self, to: usize, data: Memory) -> Self::Transfer;
 

@@ -4,11 +4,11 @@ use lockstep_datatype::{Buffer, Scratch};
 
 use crate::all::allgather_round_ring;
 use crate::rooted::{Tree, gather};
-use crate::{Network, Reduction, SHORT, after, before, powers_below, send_and_receive, share};
+use crate::{Network, Reduction, SHORT, after, before, powers_below, send_and_receive, share, star};
 
 /// Sets `out` to `own` combined with a peer's data. The lower rank's operand goes on the left.
 #[inline]
-async fn absorb(
+pub(crate) async fn absorb(
     network: &impl Network,
     from: usize,
     out: Buffer<'_>,
@@ -65,7 +65,9 @@ async fn reduce_round_ring<'a, 'b: 'a>(
 #[inline]
 pub async fn allreduce(network: &impl Network, input: Buffer<'_>, output: Buffer<'_>, how: Reduction<'_>) {
     let size = network.size();
-    if is_worth_dividing(input, size, how) {
+    if star::suits(network) && input.size() < 2 * SHORT {
+        Box::pin(star::allreduce(network, input, output, how)).await;
+    } else if is_worth_dividing(input, size, how) {
         reduce_round_ring(
             network,
             |block| share_of(input, size, block),

@@ -27,6 +27,7 @@ type Wires = RefCell<HashMap<(usize, usize), [VecDeque<(Memory, Rc<Cell<bool>>)>
 struct Rank<'a> {
     rank: usize,
     size: usize,
+    is_crowded: bool,
     wires: &'a Wires,
     word: &'a Datatype,
 }
@@ -64,6 +65,10 @@ impl Network for Rank<'_> {
         self.size
     }
 
+    fn is_crowded(&self) -> bool {
+        self.is_crowded
+    }
+
     fn send(&self, to: usize, data: Memory) -> Transfer {
         self.post((self.rank, to), 0, data)
     }
@@ -82,9 +87,14 @@ fn simulate(program: impl AsyncFn(&Rank<'_>, usize, usize)) {
     let word = Datatype::basic(Basic::of(Element::Integer(Scalar::U64)));
     let small = (1..=9).flat_map(|size| [0, 1, 5, 300, 17_000].map(|words| (size, words)));
     let mut seed = 1usize;
-    for (size, words) in small.chain([(33, 2), (70, 3), (70, 300), (1000, 1)]) {
+    let roomy =
+        small.chain([(33, 2), (70, 3), (70, 300), (1000, 1)]).map(|(size, words)| (size, words, false));
+    for (size, words, is_crowded) in
+        roomy.chain([(10, 0), (10, 4), (40, 1)].map(|(size, words)| (size, words, true)))
+    {
         let wires = Wires::default();
-        let ranks: Vec<_> = (0..size).map(|rank| Rank { rank, size, wires: &wires, word: &word }).collect();
+        let ranks: Vec<_> =
+            (0..size).map(|rank| Rank { rank, size, is_crowded, wires: &wires, word: &word }).collect();
         let mut running: Vec<_> =
             ranks.iter().map(|rank| Box::pin(program(rank, words, (words + 2) % size))).collect();
         for polls in 0.. {

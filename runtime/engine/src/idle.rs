@@ -16,14 +16,18 @@ const YIELD_FOR_WHEN_RATIONED: Duration = Duration::from_micros(50);
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 /// A yield this long gave a whole time slice to a busy process. A sleeper gets its turn back sooner.
 const LOST_SLICE: Duration = Duration::from_millis(1);
+/// After two such yields among this many, a rank sleeps instead, for a few times what it lost. So a
+/// process that stays busy costs a fifth of the time, and one that has gone is soon forgotten.
+const RECENT_YIELDS: u32 = 8;
+const LONGEST_SUSPICION: Duration = Duration::from_millis(16);
 
 /// What a rank has learnt of its node.
 pub struct Patience {
     segment: &'static Segment,
     crowded: Cell<Option<bool>>,
     rationed: OnceCell<bool>,
-    /// Recent yields that lost a slice, less some that did not.
-    suspicion: Cell<u32>,
+    yields_since_loss: Cell<u32>,
+    sleeps_until: Cell<Option<Instant>>,
 }
 
 /// One wait. Start anew whenever something moves.
@@ -35,13 +39,22 @@ pub struct Idle {
 
 impl Patience {
     pub fn new(segment: &'static Segment) -> Self {
-        Self { segment, crowded: Cell::new(None), rationed: OnceCell::new(), suspicion: Cell::new(0) }
+        let (crowded, rationed, sleeps_until) = Default::default();
+        Self { segment, crowded, rationed, yields_since_loss: Cell::new(u32::MAX), sleeps_until }
     }
 
     /// Whether ranks outnumber their processors. Until all have started, assume so.
     #[inline(always)]
     fn is_crowded(&self) -> bool {
         self.crowded.get().unwrap_or_else(|| self.count_processors())
+    }
+
+    /// Waits for the node's last ranks, which are on their way out of `MPI_Init`.
+    pub fn is_surely_crowded(&self) -> bool {
+        while self.is_crowded() && self.crowded.get().is_none() {
+            std::thread::sleep(Duration::from_micros(20));
+        }
+        self.is_crowded()
     }
 
     #[cold]
@@ -81,18 +94,16 @@ impl Patience {
     pub fn rest(&self, idle: &mut Idle, unlocked: impl FnOnce(&dyn Fn())) {
         let now = Instant::now();
         let waited = now - *idle.since.get_or_insert(now);
-        let suspicion = self.suspicion.get();
-        if waited > YIELD_FOR || suspicion > 64 || waited > YIELD_FOR_WHEN_RATIONED && self.is_rationed() {
-            self.suspicion.set(suspicion.saturating_sub(1));
-            unlocked(&|| std::thread::sleep((waited / 32).clamp(Duration::from_nanos(1), LONGEST_SLEEP)));
-        } else {
-            unlocked(&std::thread::yield_now);
-            let lost = now.elapsed() > LOST_SLICE;
-            self.suspicion.set(if lost {
-                suspicion + if suspicion > 32 { 512 } else { 64 }
-            } else {
-                suspicion.saturating_sub(1)
-            });
+        let is_suspicious = self.sleeps_until.get().is_some_and(|until| now < until);
+        if waited > YIELD_FOR || is_suspicious || waited > YIELD_FOR_WHEN_RATIONED && self.is_rationed() {
+            let sleep = (waited / 32).clamp(Duration::from_nanos(1), LONGEST_SLEEP);
+            return unlocked(&|| std::thread::sleep(sleep));
+        }
+        unlocked(&std::thread::yield_now);
+        let (lost, yields) = (now.elapsed(), self.yields_since_loss.get());
+        self.yields_since_loss.set(if lost > LOST_SLICE { 0 } else { yields.saturating_add(1) });
+        if lost > LOST_SLICE && yields < RECENT_YIELDS {
+            self.sleeps_until.set(Some(now + lost + (4 * lost).min(LONGEST_SUSPICION)));
         }
     }
 }

@@ -22,6 +22,7 @@ pub struct Group {
     registration: Registration<Self>,
     members: Members,
     nodes: OnceCell<Option<Box<Nodes>>>,
+    is_crowded: OnceCell<bool>,
     /// Of the session that it comes from, if any.
     pub(crate) session_buffer: OnceCell<Rc<SendBuffer>>,
 }
@@ -58,6 +59,7 @@ impl Group {
             registration: Registration::default(),
             members,
             nodes: OnceCell::new(),
+            is_crowded: OnceCell::new(),
             session_buffer: OnceCell::new(),
         }
     }
@@ -115,6 +117,14 @@ impl Group {
     #[inline]
     pub(crate) fn nodes(&self) -> Option<&Nodes> {
         self.nodes.get_or_init(|| self.find_nodes()).as_deref()
+    }
+
+    /// For a group that has this process: whether it lies on one node, whose ranks outnumber their processors.
+    #[inline]
+    pub(crate) fn is_crowded(&self) -> bool {
+        *self
+            .is_crowded
+            .get_or_init(|| self.peers().all(|peer| process().is_neighbour(peer)) && process().is_crowded())
     }
 
     #[cold]

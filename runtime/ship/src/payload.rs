@@ -89,7 +89,9 @@ impl Payload {
     pub fn pack(&self, held: &[&str]) -> Result<[Vec<u8>; 2]> {
         let compressor = || GzEncoder::new(Vec::new(), Compression::new(2));
         let lacking = self.contents.iter().filter(|(path, _)| {
-            self.entries.contains_key(*path) && held.binary_search(&path.as_str()).is_err()
+            // The host needs the manifest to know what to copy.
+            self.entries.contains_key(*path)
+                && (is_unlisted(path) || held.binary_search(&path.as_str()).is_err())
         });
         let (executable, others): (Vec<_>, Vec<_>) = lacking.partition(|(path, _)| *path == "bin/lockstep");
         std::thread::scope(|scope| {

@@ -71,7 +71,7 @@ fn srun_starts_a_job_by_pmi2_or_pmix() {
     let a = &slurm.hosts[0];
     let hello = a.compile(HELLO);
     for pmi in ["pmi2", "pmix"] {
-        greeted_from(a.sh(&format!("srun --mpi={pmi} -N2 -n4 {hello}")), &["a", "a", "b", "b"]);
+        greeted_from(a.sh(&format!("srun --mpi={pmi} -w a,b -N2 -n4 {hello}")), &["a", "a", "b", "b"]);
         greeted_from(
             a.sh(&format!("srun --mpi={pmi} -N3 -n6 -m cyclic {hello}")),
             &["a", "b", "c", "a", "b", "c"],
@@ -79,8 +79,8 @@ fn srun_starts_a_job_by_pmi2_or_pmix() {
     }
     let outcome = a.sh(&format!("srun -n2 {hello}")).fails().says(&["srun --mpi=pmi2"]);
     assert_eq!(outcome.stdout, "");
-    greeted_from(a.sh(&format!("srun -n1 {hello}")), &["a"]);
-    greeted_from(a.sh(&format!("sbatch -Q -W -N2 -n4 -o out --wrap {hello}; cat out")), &["a"]);
+    greeted_from(a.sh(&format!("srun -w a -n1 {hello}")), &["a"]);
+    greeted_from(a.sh(&format!("sbatch -Q -W -w a,b -n4 -o out --wrap {hello}; cat out")), &["a"]);
 }
 
 fn srun_ranks_check_each_other() {

@@ -39,15 +39,14 @@ impl Bench<'_> {
         let program = self.compile(mpis, &format!("tests/bench/{source}"))?;
         measure(mpis, |mpi| {
             let program = program(mpi);
-            let rank = |host, cpu| {
-                [&["-n", "1", "-host", host, "taskset", "-c", cpu, &program, name], sizes].concat()
-            };
+            let bind = r#"exec taskset -c "$(hostname | tr ab 01)" "$@""#;
+            let job = [&["-n", "2", "-host", "a,b", "sh", "-c", bind, "sh", &program, name], sizes].concat();
             let mut words =
                 Vec::from(["run", "-q", "-p", "lockstep-tests", "--", "--share"].map(OsString::from));
             words.push(self.folder.clone().into());
             words.extend(["a", "b", "--", "/run/checkout/tests/bench/in_place.sh"].map(OsString::from));
             words.push(self.folder.clone().into());
-            words.extend(mpi.words(&[rank("a", "0"), rank("b", "1")].join(&":"))?);
+            words.extend(mpi.words(&job)?);
             Ok(cmd(env!("CARGO"), words).dir(self.root).stdin_null().read()?)
         })
     }

@@ -70,7 +70,7 @@ pub fn install(bench: &Bench<'_>, setting: Setting) -> Result<Vec<Mpi>> {
         [
             "I_MPI_FABRICS=shm I_MPI_HYDRA_IFACE=lo",
             "I_MPI_FABRICS=shm I_MPI_HYDRA_IFACE=lo I_MPI_THREAD_YIELD=2 I_MPI_SPIN_COUNT=1",
-            "I_MPI_FABRICS=ofi FI_PROVIDER=tcp I_MPI_PIN=0",
+            "I_MPI_FABRICS=ofi FI_PROVIDER=tcp I_MPI_PIN=0 I_MPI_PERHOST=1",
         ],
     );
     // Its package has no headers.

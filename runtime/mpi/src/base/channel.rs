@@ -170,6 +170,11 @@ impl<'a> Network for Channel<'a> {
         self.group.size()
     }
 
+    #[inline]
+    fn is_crowded(&self) -> bool {
+        self.group.is_crowded()
+    }
+
     #[inline(never)]
     fn send(&self, to: usize, data: Memory) -> Transfer<'a> {
         let data = if self.is_exact && self.overflow.0.get().is_some() { Memory::default() } else { data };

@@ -161,6 +161,11 @@ impl Process {
         self.patience.turns()
     }
 
+    /// All ranks of a node get the same answer.
+    pub fn is_crowded(&self) -> bool {
+        self.patience.is_surely_crowded()
+    }
+
     /// Tells tasks that something they may wait for, other than a transfer, has changed.
     pub fn signal(&self) {
         self.signals.set(self.signals.get() + 1);

@@ -11,8 +11,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::File;
 use crate::base::*;
 
-/// The most of the file that a rank holds at once: within a last-level cache, and many stripes of a file server.
-const STRETCH: usize = 4 << 20;
+/// The most of the file that a rank holds at once: within a second-level cache, and a file server's usual stripe.
+const STRETCH: usize = 1 << 20;
 /// A system call costs about as much as moving a run of this length between ranks.
 const SHORT_RUN: usize = 8 << 10;
 
@@ -33,17 +33,24 @@ fn each_run(runs: &[Runs]) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// Fills a stretch from letters, each of which is a count, that many places in it, and their bytes.
-fn assemble(letters: &[Vec<u8>], len: usize) -> (Vec<u8>, Vec<bool>) {
-    let (mut bytes, mut is_filled) = (vec![0; len], vec![false; len]);
+/// Also gives the parts that were filled, joined where they touch.
+fn assemble(letters: &[Vec<u8>], bytes: &mut [u8]) -> Vec<[u32; 2]> {
+    let mut filled = Vec::with_capacity(letters.iter().map(Vec::len).sum::<usize>() / 64);
     for (count, rest) in letters.iter().filter_map(|letter| u32::read_from_prefix(letter).ok()) {
         let (places, mut data) = rest.split_at(count as usize * size_of::<[u32; 2]>());
         for [start, end] in places.chunks_exact(size_of::<[u32; 2]>()).flat_map(<[u32; 2]>::read_from_bytes) {
-            let (place, piece) = (start as usize..end as usize, data.split_off(..(end - start) as usize));
-            bytes[place.clone()].copy_from_slice(piece.expect("a letter has the bytes of its places"));
-            is_filled[place].fill(true);
+            let piece =
+                data.split_off(..(end - start) as usize).expect("a letter has the bytes of its places");
+            bytes[start as usize..end as usize].copy_from_slice(piece);
+            filled.push([start, end]);
         }
     }
-    (bytes, is_filled)
+    // Each letter's are in order already, which this sort makes use of.
+    filled.sort_by_key(|&[start, _]| start);
+    filled.dedup_by(|[start, end], [_, reached]| {
+        (start <= reached).then(|| *reached = *end.max(reached)).is_some()
+    });
+    filled
 }
 
 impl File {
@@ -80,25 +87,24 @@ impl File {
                 runs.next_if(|run| run.end <= end);
             }
             let len: usize = places.iter().map(|[start, end]| (end - start) as usize).sum();
-            let mut letter = [(places.len() as u32).as_bytes(), places.as_bytes()].concat();
-            let head = letter.len();
-            letter.resize(head + len, 0);
+            let head = size_of::<u32>() + places.as_bytes().len();
+            let mut letter = vec![0; head + len];
+            letter[..size_of::<u32>()].copy_from_slice((places.len() as u32).as_bytes());
+            letter[size_of::<u32>()..head].copy_from_slice(places.as_bytes());
             data.read(done, &mut letter[head..]);
             done += len;
             if len > 0 { letter } else { Vec::new() }
         };
+        let mut bytes = vec![0; stretch];
         for round in span.step_by(stretch * ranks) {
             let letters = (0..ranks).map(|rank| letter_for(round + rank * stretch)).collect();
             let letters = self.comm.collectively(async |call| call.local().transpose(letters).await);
-            let ((bytes, is_filled), file) = (assemble(&letters, stretch), &self.file);
-            let (start, mut at) = (round + self.comm.rank * stretch, 0);
-            written = written.and(outside(|| {
-                is_filled.chunk_by(|a, b| a == b).try_for_each(|same| {
-                    let (piece, offset) = (&bytes[at..][..same.len()], start + at);
-                    at += same.len();
-                    if same[0] { file.write_all_at(piece, offset as u64) } else { Ok(()) }
-                })
-            }));
+            let (filled, file) = (assemble(&letters, &mut bytes), &self.file);
+            let start = (round + self.comm.rank * stretch) as u64;
+            let write = |[from, to]: [u32; 2]| {
+                file.write_all_at(&bytes[from as usize..to as usize], start + u64::from(from))
+            };
+            written = written.and(outside(|| filled.into_iter().try_for_each(write)));
         }
         let all_wrote = self.comm.all_agree(written.is_ok());
         written.and(if all_wrote {

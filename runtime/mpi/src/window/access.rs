@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use lockstep_datatype::{Element, Kernel, Layout, Memory, TooLarge};
 
+use super::direct::LONG_PUT;
 use super::{Flavor, Reach, Win};
 use crate::base::*;
 use crate::datatype::Type;
@@ -147,6 +148,10 @@ impl Win {
             Reach::Direct(direct) => {
                 // SAFETY: `locate` has kept it within the rank's part of our mapping.
                 let target = unsafe { Memory::new(std::ptr::null(), target) };
+                if !is_atomic && data.len() >= LONG_PUT && rank != self.comm.rank {
+                    direct.put_long(rank, &target, &data);
+                    return Ok(None);
+                }
                 let is_contested = is_atomic && !self.epochs.borrow().excludes_others_from(rank);
                 let lock = is_contested.then(|| &direct.locks(rank).update);
                 lock.inspect(|lock| lock.acquire(true));

@@ -1,9 +1,13 @@
 //! Windows that every rank maps.
 
+use std::cell::RefCell;
+use std::slice;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use lockstep_transport::shm::{Mapping, Region};
+use lockstep_datatype::Memory;
+use lockstep_transport::shm::{Mapping, Region, Stores};
+use rustc_hash::FxHashMap;
 
 use super::Extent;
 use crate::base::*;
@@ -11,6 +15,8 @@ use crate::comm::Comm;
 use crate::{ensure, error};
 
 const EXCLUSIVE: u32 = u32::MAX;
+/// From here on, a put is worth the choice of stores that a message gets.
+pub(super) const LONG_PUT: usize = 16 << 10;
 
 /// A count of readers, or [`EXCLUSIVE`].
 pub(super) struct Lock(AtomicU32);
@@ -47,6 +53,7 @@ pub(super) struct Direct {
     ranks: usize,
     /// At the rank that allocated it.
     owned: Option<Region>,
+    stores: RefCell<FxHashMap<usize, Stores>>,
 }
 
 impl Direct {
@@ -73,6 +80,7 @@ impl Direct {
             mapping,
             ranks: extents.len(),
             owned,
+            stores: RefCell::default(),
         });
         let all_mapped = comm.all_agree(direct.is_some());
         let Some(direct) = direct.filter(|_| all_mapped) else {
@@ -90,7 +98,21 @@ impl Direct {
     #[inline]
     pub fn locks(&self, rank: usize) -> &Locks {
         // SAFETY: the mapping starts with these, as zeroes, and they change only atomically.
-        &(unsafe { std::slice::from_raw_parts(self.mapping.start().cast::<Locks>(), self.ranks) })[rank]
+        &(unsafe { slice::from_raw_parts(self.mapping.start().cast::<Locks>(), self.ranks) })[rank]
+    }
+
+    /// Copies to another rank's part, which is as long as the data.
+    #[inline(never)]
+    pub fn put_long(&self, rank: usize, target: &Memory, data: &Memory) {
+        let (len, runs) = (data.len(), target.as_run().zip(data.as_run()));
+        let Some((into, from)) = runs.filter(|(into, from)| into.addr().abs_diff(from.addr()) >= len) else {
+            return target.copy_from(data);
+        };
+        // SAFETY: they are apart, and the standard forbids other use of either until the put is complete.
+        let (into, bytes) =
+            unsafe { (slice::from_raw_parts_mut(into, target.len()), slice::from_raw_parts(from, len)) };
+        let ordinary = |room: &mut [u8], piece: &[u8]| data.read(piece.as_ptr().addr() - from.addr(), room);
+        self.stores.borrow_mut().entry(rank).or_default().copy(into, bytes, ordinary);
     }
 
     /// Once no rank will touch the window again.

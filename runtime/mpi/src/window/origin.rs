@@ -1,12 +1,13 @@
 //! The origin's side of a window that is reached by messages.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
 use lockstep_datatype::{Memory, Packed};
 use lockstep_engine::{Completion, Envelope, Ticket};
 use rustc_hash::FxHashMap;
+use zerocopy::IntoBytes;
 
 use super::access::{Access, Update};
 use super::target::{Command, Topic, Verb};
@@ -40,30 +41,38 @@ impl Traffic {
     }
 }
 
-#[derive(Clone)]
 pub(super) struct Origin {
     comm: Rc<Comm>,
     traffic: Rc<RefCell<FxHashMap<usize, Traffic>>>,
+    /// Room for a command's message, unless the last is still being sent.
+    spare: Cell<Option<Packed>>,
 }
 
 impl Origin {
     pub fn new(comm: Rc<Comm>) -> Self {
-        Self { comm, traffic: Rc::default() }
+        Self { comm, traffic: Rc::default(), spare: Cell::new(None) }
     }
 
     fn with<R>(&self, rank: usize, work: impl FnOnce(&mut Traffic) -> R) -> R {
         work(self.traffic.borrow_mut().entry(rank).or_default())
     }
 
-    fn send(&self, rank: usize, topic: Topic, data: Memory, kept: Option<Packed>) {
+    /// `kept` holds the data. It comes back if the send is complete already.
+    #[inline]
+    fn send(&self, rank: usize, topic: Topic, data: Memory, kept: Option<Packed>) -> Option<Packed> {
         let ticket =
             engine().send(self.comm.local.peer(rank), topic.envelope(&self.comm), data, Completion::Local);
-        self.with(rank, |traffic| traffic.pending.extend(ticket.map(|ticket| (ticket, kept))));
+        let Some(ticket) = ticket else { return kept };
+        self.with(rank, |traffic| traffic.pending.push_back((ticket, kept)));
+        None
     }
 
-    fn send_values<T: Plain>(&self, rank: usize, topic: Topic, values: &[T]) {
-        let mut packed = pack(values);
-        self.send(rank, topic, packed.memory(), Some(packed));
+    fn send_command(&self, rank: usize, command: &Command, data: &Memory) {
+        let mut room = self.spare.take().unwrap_or_else(|| Packed::new(Command::MESSAGE));
+        let (message, end) = (room.memory(), size_of::<Command>() + data.len());
+        message.write(0, command.as_bytes());
+        message.part(size_of::<Command>()..end).copy_from(data);
+        self.spare.set(self.send(rank, Topic::Command, message.part(0..end), Some(room)));
     }
 
     fn expect(&self, rank: usize, topic: Topic, into: Memory) {
@@ -92,16 +101,18 @@ impl Origin {
         // A reply confirms everything before it.
         self.with(rank, |traffic| traffic.is_unconfirmed = result.is_none());
         result.into_iter().for_each(|result| self.expect(rank, Topic::Reply, result));
-        self.send_values(rank, Topic::Command, &[command]);
+        let (short, long) = if command.has_data() { (data, None) } else { (Memory::default(), Some(data)) };
+        self.send_command(rank, &command, &short);
         if !runs.is_empty() {
             let words: Vec<_> = runs
                 .iter()
                 .map(|runs| [runs.offset, runs.len as isize, runs.count as isize, runs.stride])
                 .collect();
-            self.send_values(rank, Topic::Data, &words);
+            let mut packed = pack(&words);
+            self.send(rank, Topic::Data, packed.memory(), Some(packed));
         }
-        if !data.is_empty() {
-            self.send(rank, Topic::Data, data, None);
+        if let Some(long) = long {
+            self.send(rank, Topic::Data, long, None);
         }
         if self.with(rank, |traffic| traffic.issued() - traffic.retire()) > MOST_PENDING {
             process().block_on(self.local_completion(rank));
@@ -110,26 +121,27 @@ impl Origin {
 
     /// Ends when the buffers of all accesses so far are free again.
     pub fn local_completion(&self, rank: usize) -> impl Future<Output = ()> + use<> {
-        let (this, mark) = (self.clone(), self.with(rank, |traffic| traffic.issued()));
-        until(move || (this.with(rank, Traffic::retire) >= mark).then_some(()))
+        let (all, mark) = (Rc::clone(&self.traffic), self.with(rank, |traffic| traffic.issued()));
+        until(move || (all.borrow_mut().entry(rank).or_default().retire() >= mark).then_some(()))
     }
 
     /// Completes accesses to one rank or to all: here, or with `remotely` at the targets too.
     pub fn flush(&self, only: Option<usize>, remotely: bool) {
-        let ranks: Vec<usize> =
-            only.map_or_else(|| self.traffic.borrow().keys().copied().collect(), |rank| vec![rank]);
-        for &rank in &ranks {
+        let all =
+            if only.is_none() { Vec::from_iter(self.traffic.borrow().keys().copied()) } else { Vec::new() };
+        let ranks = all.iter().copied().chain(only);
+        for rank in ranks.clone() {
             if remotely && self.with(rank, |traffic| std::mem::take(&mut traffic.is_unconfirmed)) {
                 self.ask(rank, Verb::Confirm, Topic::Reply);
             }
         }
-        ranks.into_iter().for_each(|rank| process().block_on(self.local_completion(rank)));
+        ranks.for_each(|rank| process().block_on(self.local_completion(rank)));
     }
 
     /// Sends a command that has an empty answer. A flush waits for the answer.
     fn ask(&self, rank: usize, verb: Verb, answer: Topic) {
+        self.send_command(rank, &Command::new(verb), &Memory::default());
         self.expect(rank, answer, Memory::default());
-        self.send_values(rank, Topic::Command, &[Command::new(verb)]);
     }
 
     pub fn lock(&self, rank: usize, exclusive: bool) {

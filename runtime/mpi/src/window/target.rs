@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use lockstep_collectives::Network;
 use lockstep_datatype::{Layout, Memory, Packed, Runs};
-use lockstep_engine::{ANY, Envelope};
+use lockstep_engine::{ANY, Envelope, Receipt};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, TryFromBytes};
 
 use super::access::Update;
@@ -19,7 +19,7 @@ use crate::{ensure, error};
 #[derive(Clone, Copy)]
 pub(super) enum Topic {
     Command,
-    /// What follows a command: the target's layout if it has gaps, then any data.
+    /// What follows a command: the target's layout if it has gaps, then any long data.
     Data,
     /// Answers, in the order of their commands.
     Reply,
@@ -69,6 +69,14 @@ pub(super) struct Command {
 }
 
 impl Command {
+    /// The most bytes in a command's message. Up to here, copying data again costs less than a second message.
+    pub const MESSAGE: usize = 2 << 10;
+
+    /// Whether its data follows it in the same message.
+    pub fn has_data(&self) -> bool {
+        size_of::<Self>() + self.data_len <= Self::MESSAGE
+    }
+
     pub fn new(verb: Verb) -> Self {
         Self { verb: verb as u32, ..Self::new_zeroed() }
     }
@@ -154,19 +162,19 @@ impl Exposed {
         let (mut locks, overflow) = (LockQueue::default(), Overflow::default());
         let [data, replies, grants] =
             [Topic::Data, Topic::Reply, Topic::Grant].map(|topic| topic.channel(&self.comm, &overflow));
+        let (mut room, mut command) = (Packed::new(Command::MESSAGE), Command::new_zeroed());
+        let (message, pattern) =
+            (room.memory(), Envelope { source: ANY, ..Topic::Command.envelope(&self.comm) });
         loop {
-            let mut bytes = Packed::new(size_of::<Command>());
-            let ticket = engine().receive(
-                Envelope { source: ANY, ..Topic::Command.envelope(&self.comm) },
-                bytes.memory().into(),
-            );
-            let origin = completion(ticket).await.source as usize;
-            let command = unpack::<Command>(bytes)[0];
+            let ticket = engine().receive(pattern, message.clone().into());
+            let Receipt { source, kept, .. } = completion(ticket).await;
+            let (origin, attached) = (source as usize, message.part(size_of::<Command>()..kept));
+            message.read(0, command.as_mut_bytes());
             let verb = Verb::try_read_from_bytes(command.verb.as_bytes())
                 .map_err(|_| error!(Intern, "rank {origin} sent an unknown command"))?;
             match verb {
                 Verb::Read | Verb::Write | Verb::Combine | Verb::Swap => {
-                    self.access(verb, command, origin, data, replies).await?
+                    self.access(verb, (&command, attached), origin, &data, &replies).await?
                 }
                 Verb::LockShared | Verb::LockExclusive => {
                     locks.waiting.push_back((origin, verb == Verb::LockExclusive))
@@ -186,10 +194,10 @@ impl Exposed {
     async fn access(
         &self,
         verb: Verb,
-        command: Command,
+        (command, mut incoming): (&Command, Memory),
         origin: usize,
-        data: Channel<'_>,
-        replies: Channel<'_>,
+        data: &Channel<'_>,
+        replies: &Channel<'_>,
     ) -> Result<()> {
         let mut layout = Layout::run(command.address, command.len);
         if command.runs > 0 {
@@ -209,7 +217,7 @@ impl Exposed {
                 replies.send(origin, target).await;
                 return Ok(());
             }
-            Verb::Write if command.fetches == 0 && command.is_atomic == 0 && command.data_len > 0 => {
+            Verb::Write if command.fetches == 0 && command.is_atomic == 0 && !command.has_data() => {
                 data.receive(origin, target).await;
                 return Ok(());
             }
@@ -217,13 +225,14 @@ impl Exposed {
             Verb::Swap => Update::Swap,
             _ => Update::new(&*Handle::at(command.op).builtin()?, &*Handle::at(command.datatype).builtin()?)?,
         };
-        let mut incoming = Packed::new(command.data_len);
-        if command.data_len > 0 {
-            data.receive(origin, incoming.memory()).await;
+        let mut long = (!command.has_data()).then(|| Packed::new(command.data_len));
+        if let Some(long) = &mut long {
+            incoming = long.memory();
+            data.receive(origin, incoming.clone()).await;
         }
         let mut old = (command.fetches != 0).then(|| Packed::new(target.len()));
         let result = old.as_mut().map(Packed::memory);
-        update.apply(&target, &incoming.memory(), result.as_ref());
+        update.apply(&target, &incoming, result.as_ref());
         if let Some(result) = result {
             replies.send(origin, result).await;
         }

@@ -24,7 +24,7 @@ pub use mapping::Mapping;
 use pool::{Cell, Pool};
 use ring::{Consumer, Producer};
 pub use segment::{Region, Segment};
-use stores::Stores;
+pub use stores::Stores;
 
 use crate::{Header, Lost, Outgoing, Payload, Sink, Transport};
 

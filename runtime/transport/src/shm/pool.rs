@@ -7,7 +7,7 @@ const SMALL: usize = 2 << 10;
 const SMALL_CELLS: usize = 64;
 /// Small enough that a receiver copies one piece out while the sender copies the next in, and that
 /// both stay in a first-level cache.
-const LARGE: usize = 16 << 10;
+pub const LARGE: usize = 16 << 10;
 const LARGE_CELLS: usize = 32;
 
 const LARGE_START: usize = SMALL * SMALL_CELLS;

@@ -11,7 +11,7 @@
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
@@ -107,7 +107,8 @@ impl Segment {
             let has = |bit: &usize| allowed.is_none_or(|allowed| allowed.is_set(index * 64 + bit));
             word.fetch_or((0..64).filter(has).map(|bit| 1 << bit).sum(), Relaxed);
         }
-        segment.header().arrived.fetch_add(1, Relaxed);
+        // Acquired in `processors`, which then sees these bits.
+        segment.header().arrived.fetch_add(1, Release);
         Ok(segment)
     }
 
@@ -166,7 +167,7 @@ impl Segment {
     /// How many processors the node's ranks have between them, once all have started.
     pub fn processors(&self) -> Option<usize> {
         let header = self.header();
-        (header.arrived.load(Relaxed) as usize == self.plan.ranks)
+        (header.arrived.load(Acquire) as usize == self.plan.ranks)
             .then(|| header.processors.iter().map(|word| word.load(Relaxed).count_ones() as usize).sum())
     }
 

@@ -1,10 +1,12 @@
-//! Chooses, for each peer, how bytes are stored into cells.
+//! Chooses, for each peer, how bytes are stored into memory that it will read.
 //!
 //! Where two cores share a cache, ordinary stores are fastest. Where they do not, each line must be
 //! taken from the receiver's cache and then fetched back, and stores that go straight to memory are
 //! twice as fast. A virtual machine hides which is the case, and changes it, so both are timed.
 
 use std::time::Instant;
+
+use super::pool::LARGE;
 
 /// One piece in this many is timed, and one in `TRIAL` goes the way that lost.
 const SAMPLE: u32 = 16;
@@ -20,9 +22,18 @@ pub struct Stores {
 }
 
 impl Stores {
+    /// Copies to any place, in pieces like a message's.
+    pub fn copy(&mut self, into: &mut [u8], from: &[u8], ordinary: impl Fn(&mut [u8], &[u8])) {
+        let skew = into.as_ptr().align_offset(64).min(into.len());
+        into[..skew].copy_from_slice(&from[..skew]);
+        for (room, bytes) in into[skew..].chunks_mut(LARGE).zip(from[skew..].chunks(LARGE)) {
+            self.fill(room, Some(bytes), |room| ordinary(room, bytes));
+        }
+    }
+
     /// Fills `room`, which starts a cache line, from `bytes`, or else by `ordinary`.
     #[inline]
-    pub fn fill(&mut self, room: &mut [u8], bytes: Option<&[u8]>, ordinary: impl FnOnce(&mut [u8])) {
+    pub(super) fn fill(&mut self, room: &mut [u8], bytes: Option<&[u8]>, ordinary: impl FnOnce(&mut [u8])) {
         let Some(bytes) = bytes.filter(|_| cfg!(target_arch = "x86_64") && room.len() > SHORTEST) else {
             return ordinary(room);
         };
