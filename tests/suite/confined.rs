@@ -30,4 +30,7 @@ fn one_cpu() {
     let program = host.compile("tests/programs/mpi/windows.c");
     let cpu = "$(sed -n 's/^Cpus_allowed_list:\\s*\\([0-9]*\\).*/\\1/p' /proc/self/status)";
     assert_eq!(host.sh(&format!("taskset -c {cpu} mpiexec -n 8 {program} churn")).ok().stderr, "");
+    // Crowded ranks have collectives of their own.
+    let program = host.compile("tests/programs/mpi/collectives.c");
+    host.sh(&format!("taskset -c {cpu} mpiexec -n 7 {program}")).ok();
 }

@@ -4,12 +4,27 @@
 enum { WORDS = 40000 };
 static long ours[WORDS], fetched[WORDS];
 
+/* Around each length at which a put changes how it moves, at odd places, and often enough to try each way to store. */
+static void odd_puts(MPI_Win win, unsigned char *memory, MPI_Aint base) {
+    static const int LENGTHS[] = {1, 1999, 2000, 2001, 16383, 16384, 300001};
+    for (int round = 0; round < 10 * COUNT(LENGTHS); round++) {
+        int length = LENGTHS[round % COUNT(LENGTHS)], place = 1 + round;
+        fill((unsigned char *)ours, length, round + rank);
+        memset(memory, 0, place + length + 1);
+        MPI_Win_fence(0, win);
+        MPI_Put(ours, length, MPI_BYTE, next, base + place, length, MPI_BYTE, win);
+        MPI_Win_fence(0, win);
+        CHECK(is_filled(memory + place, length, round + previous) && !memory[place - 1] && !memory[place + length]);
+    }
+}
+
 static void exercise(MPI_Win win, volatile long *memory, const MPI_Aint *bases) {
     MPI_Group everyone, origin, target;
     MPI_Datatype alternate;
     long one = 1, zero = 0, old;
     MPI_Type_vector(WORDS / 2, 1, 2, MPI_LONG, &alternate);
     MPI_Type_commit(&alternate);
+    odd_puts(win, (unsigned char *)memory, bases[next]);
     for (int i = 0; i < WORDS; i++) ours[i] = rank + i, memory[i] = 0;
 
     MPI_Win_fence(0, win);
