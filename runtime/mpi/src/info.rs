@@ -38,7 +38,7 @@ impl<K: AsRef<[u8]>, V: AsRef<[u8]>> FromIterator<(K, V)> for Hints {
 #[derive(Default)]
 pub struct Info {
     registration: Registration<Self>,
-    hints: RefCell<Hints>,
+    pub(crate) hints: RefCell<Hints>,
 }
 
 static TABLE: Table<Info> = Table::new();

@@ -158,6 +158,9 @@ pub fn split_type(
         (SplitType::ResourceGuided, None, Some("mpi://SELF")) => with(job.rank()),
         _ => None,
     };
+    if let Some(info) = info.filter(|_| split_type == SplitType::HwUnguided && color.is_some()) {
+        info.hints.borrow_mut().set("mpi_hw_resource_type", "mpi_shared_memory");
+    }
     comm.split(color, key)
 }
 
