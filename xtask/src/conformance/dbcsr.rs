@@ -5,11 +5,10 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use duct::cmd;
-use lockstep_identity::Digest;
 use serde_json::Value;
 
-use super::{Bench, Tally};
-use crate::pins::{Cache, Client, Hash, Pin, Selection};
+use super::{Bench, Tally, debian_source};
+use crate::pins::{Cache, Pin};
 use crate::store;
 
 const FOLDER: &str = "dbcsr";
@@ -22,16 +21,12 @@ const RMA_RUNS: usize = 50;
 const THREADS: [&str; 2] = ["OMP_NUM_THREADS=2", "OMP_WAIT_POLICY=passive"];
 
 fn pin() -> Result<Pin> {
-    Ok(Pin {
-        name: FOLDER.into(),
-        version: "2.5.0".into(),
-        hash: Hash::Archive(Digest(hex::FromHex::from_hex(
-            "91fda9b2502e5d0a2a6cdd5a73ef096253cc7e75bd01ba5189a4726ad86aef08",
-        )?)),
-        selection: Selection { strip: 1, keep: Vec::new() },
-        urls: vec!["https://snapshot.debian.org/file/b7ea74a592020fbe84ec1fab05c61264a6c56748".into()],
-        clients: vec![Client::Apt { suite: "bookworm".into(), package: "dbcsr".into(), source: true }],
-    })
+    debian_source(
+        ("bookworm", "dbcsr"),
+        "2.5.0",
+        "91fda9b2502e5d0a2a6cdd5a73ef096253cc7e75bd01ba5189a4726ad86aef08",
+        "https://snapshot.debian.org/file/b7ea74a592020fbe84ec1fab05c61264a6c56748",
+    )
 }
 
 pub fn build(prefix: &Path, top: &Path) -> Result<()> {

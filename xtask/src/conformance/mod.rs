@@ -16,8 +16,10 @@ use std::process::Output;
 
 use anyhow::{Context, Result, ensure};
 use duct::cmd;
+use lockstep_identity::Digest;
 
 use self::hosts::Hosts;
+use crate::pins::{Client, Hash, Pin, Selection};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Suite {
@@ -55,6 +57,18 @@ pub struct Options {
     /// Test this install, and not a new tarball
     #[arg(long, value_name = "DIR", conflicts_with = "two_hosts")]
     prefix: Option<PathBuf>,
+}
+
+/// The upstream archive of a package in one of Debian's suites.
+fn debian_source((suite, package): (&str, &str), version: &str, sha256: &str, url: &str) -> Result<Pin> {
+    Ok(Pin {
+        name: package.into(),
+        version: version.into(),
+        hash: Hash::Archive(Digest(hex::FromHex::from_hex(sha256)?)),
+        selection: Selection { strip: 1, keep: Vec::new() },
+        urls: vec![url.into()],
+        clients: vec![Client::Apt { suite: suite.into(), package: package.into(), source: true }],
+    })
 }
 
 /// Where suites are built and how their jobs run.

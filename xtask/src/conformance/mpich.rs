@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use duct::cmd;
-use lockstep_identity::Digest;
 
-use super::{Bench, Tally};
-use crate::pins::{Cache, Client, Hash, Pin, Selection};
+use super::{Bench, Tally, debian_source};
+use crate::pins::{Cache, Pin, Selection};
 use crate::store;
 
 const FOLDER: &str = "mpich";
@@ -38,15 +37,16 @@ pub const FORTRAN: Part = Part {
 };
 
 fn pin() -> Result<Pin> {
+    let whole = debian_source(
+        ("trixie", "mpich"),
+        "4.2.1",
+        "336c6609d6f9f5b6a668d9d8654f26eb381552de08ff853f41e6af27f5a99b9f",
+        "https://snapshot.debian.org/file/2d6503a4279f610f14900c4616687025a0d6b044",
+    )?;
     Ok(Pin {
         name: "mpich-tests".into(),
-        version: "4.2.1".into(),
-        hash: Hash::Archive(Digest(hex::FromHex::from_hex(
-            "336c6609d6f9f5b6a668d9d8654f26eb381552de08ff853f41e6af27f5a99b9f",
-        )?)),
         selection: Selection { strip: 1, keep: vec![glob::Pattern::new("test/mpi")?] },
-        urls: vec!["https://snapshot.debian.org/file/2d6503a4279f610f14900c4616687025a0d6b044".into()],
-        clients: vec![Client::Apt { suite: "trixie".into(), package: "mpich".into(), source: true }],
+        ..whole
     })
 }
 
@@ -169,9 +169,6 @@ pub fn run(bench: &Bench<'_>, part: &Part, tally: &mut Tally) -> Result<()> {
             let output = String::from_utf8_lossy(&ended.stdout);
             if suite.join(test.name()).exists() && test.passes(ended.status.success(), &output) {
                 tally.passed += 1;
-            } else if test.values("xfail").next().is_some() {
-                println!("fails, as its list says that it does on MPICH: {}", test.name());
-                tally.explained += 1;
             } else {
                 tally.fail(&format!("{}: -n {} {}", test.name(), test.ranks, words.join(" ")), &output);
             }

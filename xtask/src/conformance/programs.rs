@@ -4,25 +4,20 @@ use std::{env, iter};
 
 use anyhow::{Context, Result, ensure};
 use duct::cmd;
-use lockstep_identity::Digest;
 
-use super::{Bench, Tally};
-use crate::pins::{Cache, Client, Hash, Pin, Selection};
+use super::{Bench, Tally, debian_source};
+use crate::pins::{Cache, Pin};
 use crate::store;
 
 const PROGRAMS: [&str; 5] = ["imb", "hpcc", "hdf5", "petsc", "rsmpi"];
 
 pub fn hpcc() -> Result<Pin> {
-    Ok(Pin {
-        name: "hpcc".into(),
-        version: "1.5.0".into(),
-        hash: Hash::Archive(Digest(hex::FromHex::from_hex(
-            "0a6fef7ab9f3347e549fed65ebb98234feea9ee18aea0c8f59baefbe3cf7ffb8",
-        )?)),
-        selection: Selection { strip: 1, keep: Vec::new() },
-        urls: vec!["https://hpcchallenge.org/projectsfiles/hpcc/download/hpcc-1.5.0.tar.gz".into()],
-        clients: vec![Client::Apt { suite: "trixie".into(), package: "hpcc".into(), source: true }],
-    })
+    debian_source(
+        ("trixie", "hpcc"),
+        "1.5.0",
+        "0a6fef7ab9f3347e549fed65ebb98234feea9ee18aea0c8f59baefbe3cf7ffb8",
+        "https://hpcchallenge.org/projectsfiles/hpcc/download/hpcc-1.5.0.tar.gz",
+    )
 }
 
 pub(super) fn run(bench: &Bench<'_>, tally: &mut Tally) -> Result<()> {
