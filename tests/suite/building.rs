@@ -87,11 +87,12 @@ fn nix() {
         experimental-features = nix-command flakes";
     let settings = format!("store = {}\n{settings}", scratch().display());
     xtask().args(["fetch", "--nix"]).env("NIX_CONFIG", &settings).run().succeeds();
-    let script = r#"trap 'chmod -R u+w nix' EXIT
+    let script = r#"top=$PWD; trap 'chmod -R u+w "$top/nix"' EXIT
         nix build --offline --print-build-logs "$1#dist"
         cd ".$(readlink result)"; sha256sum --check "$2/SHA256SUMS"; cd "$OLDPWD"
         nix flake check --offline "$1"
-        cargo new --quiet --vcs none hello; echo '[workspace]' >>hello/Cargo.toml; cd hello
+        # Else cargo would add the new package to the checkout's workspace.
+        echo '[workspace]' >Cargo.toml; cargo new --quiet --vcs none hello; cd hello
         nix develop --offline "$1" --command sh -c 'rustc --version; cargo run --quiet'"#;
     let outcome = sh(script).arg(checkout()).arg(dist()).env("NIX_CONFIG", settings).run().succeeds();
     outcome.prints(&["x86_64-linux.tar.gz: OK", "aarch64-linux.tar.gz: OK", "rustc 1.94.0", "Hello, world!"]);
