@@ -6,7 +6,6 @@
 
 #include <netdb.h>
 #include <netinet/tcp.h>
-#include <stdatomic.h>
 #include <unistd.h>
 
 /* A flag, and then the data, so that a short message is one cache line. */

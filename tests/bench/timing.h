@@ -1,7 +1,11 @@
 /* `PROGRAM NAME BYTES...` prints `OPERATION/BYTES MICROSECONDS` for each operation whose name holds NAME.
  *
+ * For two ranks on one host, `near:` or `far:` comes first: whether their cores shared a cache. A virtual machine
+ * changes that from moment to moment, and with it every figure, by up to four times.
+ *
  * As in an application, a sender writes its data before each operation and a receiver reads it afterwards. */
 #include <mpi.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +24,35 @@ struct operation {
 
 static int rank, size, partner, is_first;
 static long *ours, *theirs, step;
+/* A cache line for each of two ranks that share memory. */
+static atomic_long *lines;
+
+static void share_lines(void) {
+    MPI_Comm node;
+    MPI_Win window;
+    MPI_Aint bytes;
+    int neighbours, unit;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node), MPI_Comm_size(node, &neighbours);
+    if (neighbours != 2) return;
+    MPI_Win_allocate_shared(4096, 1, MPI_INFO_NULL, node, &lines, &window);
+    MPI_Win_shared_query(window, 0, &bytes, &unit, &lines);
+    lines[32 * rank] = 0, MPI_Barrier(node);
+}
+
+static const char *placement(void) {
+    enum { TRIPS = 500, FAR_NANOSECONDS = 300 };
+    static long trip;
+    if (!lines) return "";
+    MPI_Barrier(WORLD);
+    double start = MPI_Wtime();
+    for (long last = trip + TRIPS; trip < last;) {
+        trip++;
+        if (is_first) atomic_store_explicit(lines, trip, memory_order_release);
+        while (atomic_load_explicit(lines + 32 * partner, memory_order_acquire) < trip) {}
+        if (!is_first) atomic_store_explicit(lines + 32, trip, memory_order_release);
+    }
+    return (MPI_Wtime() - start) * 1e9 / TRIPS < FAR_NANOSECONDS ? "near:" : "far:";
+}
 
 static void prepare(void) {
     MPI_Comm_rank(WORLD, &rank), MPI_Comm_size(WORLD, &size);
@@ -51,15 +84,18 @@ static void measure(const struct operation *operation, long bytes) {
     double sorted[ROUNDS];
     long words = bytes / sizeof(long), repetitions = 2;
     for (int guess = 0; guess < 2; guess++) repetitions = 1 + 0.004 / seconds(operation, words, repetitions);
+    const char *before = placement();
     for (int done = 0, at; done < ROUNDS; done++) {
         double time = seconds(operation, words, repetitions);
         for (at = done; at > 0 && sorted[at - 1] > time; at--) sorted[at] = sorted[at - 1];
         sorted[at] = time;
     }
-    if (rank == 0) printf("%s/%ld %.3f\n", operation->name, bytes, sorted[ROUNDS / 2] * 1e6);
+    if (!strcmp(placement(), before) && rank == 0)
+        printf("%s%s/%ld %.3f\n", before, operation->name, bytes, sorted[ROUNDS / 2] * 1e6);
 }
 
 static void measure_all(const struct operation *operations, int count, int argc, char **argv) {
+    if (size == 2) share_lines();
     for (const struct operation *it = operations; it < operations + count; it++) {
         if (argc < 2 || !strstr(it->name, argv[1])) continue;
         if (!it->room) measure(it, 0);

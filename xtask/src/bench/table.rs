@@ -7,6 +7,8 @@ use anyhow::{Context, Result};
 use super::peers::Mpi;
 
 const ROUNDS: usize = 3;
+/// More are run until each case has been seen under every MPI with the cores placed alike.
+const MOST_ROUNDS: usize = 8;
 
 /// A case, and each MPI's figures for it. Less is better.
 pub struct Row {
@@ -15,6 +17,14 @@ pub struct Row {
 }
 
 impl Row {
+    fn is_complete(&self) -> bool {
+        self.samples.iter().all(|samples| !samples.is_empty())
+    }
+
+    fn unplaced(&self) -> &str {
+        self.case.trim_start_matches("near:").trim_start_matches("far:")
+    }
+
     fn median(&self, mpi: usize) -> Option<f64> {
         let mut samples = self.samples[mpi].clone();
         samples.sort_by(f64::total_cmp);
@@ -31,7 +41,12 @@ impl Row {
 /// The MPIs take turns, so that a change in the machine reaches all alike. `run` gives lines of `CASE FIGURE`.
 pub fn measure(mpis: &[Mpi], run: impl Fn(&Mpi) -> Result<String>) -> Result<Vec<Row>> {
     let mut rows: Vec<Row> = Vec::new();
-    for (index, mpi) in mpis.iter().enumerate().cycle().take(ROUNDS * mpis.len()) {
+    for (turn, (index, mpi)) in (0..MOST_ROUNDS * mpis.len()).zip(mpis.iter().enumerate().cycle()) {
+        let is_covered =
+            |row: &Row| rows.iter().any(|it| it.is_complete() && it.unplaced() == row.unplaced());
+        if turn >= ROUNDS * mpis.len() && rows.iter().all(is_covered) {
+            break;
+        }
         let output = run(mpi).with_context(|| format!("under {}", mpi.name))?;
         for (case, figure) in output.lines().filter_map(|line| line.split_once(' ')) {
             let Ok(figure @ f64::MIN_POSITIVE..) = figure.parse() else { continue };
@@ -42,6 +57,8 @@ pub fn measure(mpis: &[Mpi], run: impl Fn(&Mpi) -> Result<String>) -> Result<Vec
             rows[at].samples[index].push(figure);
         }
     }
+    rows.retain(Row::is_complete);
+    rows.sort_by_key(|row| row.case.starts_with("far:"));
     Ok(rows)
 }
 
